@@ -1,6 +1,7 @@
 use std::{ffi::OsString, path::PathBuf};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, value_parser};
+use notaql_runtime::{Limits, live::MaxLag};
 use tracing::level_filters::LevelFilter;
 
 use crate::config::{HBASE_PORT, HTTP_PORT, MONGODB_PORT, REDIS_PORT};
@@ -42,8 +43,18 @@ pub enum Command {
     Demo(DemoPorts),
     /// Run the gateway
     Serve,
-    /// Run a script once and write its output to files
-    Execute(Run),
+    /// Run a script and write its output to files or servers
+    Execute(Execute),
+    /// List the past runs of scripts, and what is kept for their next
+    Runs {
+        /// Remove what is kept for a job, with its replication slots
+        #[arg(long, value_name = "JOB")]
+        forget: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Turn a view into physical data under the same name
+    Materialize(Materialize),
     /// Find a script's faults and preview its output, writing nothing
     Check(Run),
     /// Check a script against its sources and store it as a view
@@ -66,6 +77,22 @@ pub enum Command {
         /// The view
         name: String,
     },
+    /// Make a view virtual or live, or leave that to the advisor
+    Mode {
+        /// The view
+        name: String,
+        #[arg(value_enum)]
+        mode: Mode,
+        #[command(flatten)]
+        capture: Capture,
+    },
+    /// Recommend a mode, a way to capture changes, and indexes, from a gateway's measurements
+    Advise {
+        /// A view; without one, all
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Set or show the limits of a view's queries
     Limit(Limit),
     /// List the views, with their problems
@@ -81,6 +108,9 @@ pub enum Command {
     Explain(Explain),
     /// Hash a password from the terminal or standard input, and print the user's configuration
     User(NewUser),
+    /// One task of `execute --spark`, on standard input and output
+    #[command(hide = true)]
+    SparkWorker,
 }
 
 #[derive(Args)]
@@ -143,9 +173,11 @@ pub struct Define {
     /// Replace a view of that name
     #[arg(long)]
     pub replace: bool,
-    /// When the view is computed
-    #[arg(long, value_enum, default_value_t = Mode::Virtual)]
-    pub mode: Mode,
+    /// When the view is computed [default: virtual, or as it was]
+    #[arg(long, value_enum)]
+    pub mode: Option<Mode>,
+    #[command(flatten)]
+    pub capture: Capture,
     #[command(flatten)]
     pub format: Format,
 }
@@ -162,10 +194,69 @@ pub struct Run {
 pub enum Mode {
     /// At each read
     Virtual,
-    /// Not supported yet
+    /// As its sources change, into a copy that the gateway holds
     Live,
-    /// Not supported yet
+    /// Either, as the advisor finds
     Auto,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Capture {
+    /// How far it may fall behind its sources, such as 5s
+    #[arg(long, value_name = "TIME")]
+    pub max_lag: Option<MaxLag>,
+    /// An attribute that each write sets to the time, for the inputs that have no log
+    #[arg(long, value_name = "ATTRIBUTE")]
+    pub timestamp: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("tracked").multiple(true))]
+pub struct Execute {
+    /// The script, or `-` for standard input
+    pub file: PathBuf,
+    /// Write nothing, and show the counts and some records before and after
+    #[arg(long, conflicts_with_all = ["tracked", "restart", "spark"])]
+    pub dry_run: bool,
+    /// Use this output in place of the script's, such as "json(path <- '-')"
+    #[arg(long, value_name = "ENGINE")]
+    pub into: Option<String>,
+    /// Apply only what has changed since the script's last such run
+    #[arg(long, group = "tracked")]
+    pub incremental: bool,
+    /// Keep the target current until stopped
+    #[arg(long, group = "tracked")]
+    pub follow: bool,
+    #[command(flatten)]
+    pub capture: Capture,
+    /// Start from the beginning, whatever earlier runs have left
+    #[arg(long)]
+    pub restart: bool,
+    /// The memory of sorts, groups and joins [default: 128], or of the inputs that --incremental and --follow hold [default: 1024]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(Limits::MEMORY_MIB))]
+    pub memory_mib: Option<u64>,
+    /// Run it on Apache Spark, with the spark-submit of $SPARK_HOME or the path
+    #[arg(long, conflicts_with = "tracked")]
+    pub spark: bool,
+    /// How many ranges a source is cut into, and how many partitions a shuffle has
+    #[arg(long, value_name = "N", requires = "spark", default_value_t = 16, value_parser = value_parser!(u16).range(1..=10_000))]
+    pub partitions: u16,
+    #[command(flatten)]
+    pub format: Format,
+    /// Arguments for spark-submit, such as --master URL
+    #[arg(last = true, requires = "spark", value_name = "SPARK ARGUMENTS")]
+    pub spark_arguments: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Materialize {
+    /// The view
+    pub name: String,
+    /// The memory for following the view's inputs while it is copied [default: 1024]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(Limits::MEMORY_MIB))]
+    pub memory_mib: Option<u64>,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(Args, Clone, Copy)]

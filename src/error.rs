@@ -25,8 +25,8 @@ pub enum Error {
     Run(String),
     #[error("interrupted; no unfinished file was kept")]
     Interrupted,
-    #[error("only the mode `virtual` exists; the others are not supported yet")]
-    Mode,
+    #[error(transparent)]
+    Job(#[from] notaql_jobs::JobError),
     #[error(
         "the {listener} listener cannot start: {address} is already in use; \
          stop what listens there, or choose another port"

@@ -50,6 +50,9 @@ pub fn explain(config: &Config, arguments: &Explain, tokio: &Handle) -> Result<(
         return Err(ExplainError::NotServed(report.problem.unwrap_or_default()).into());
     };
     notes(&report).for_each(|note| complain(&note));
+    if !report.mode.is_virtual() {
+        complain("note: this is how the view is answered while it has no fresh copy");
+    }
     let explanation = tokio.block_on(explanation(view, arguments))?;
     if arguments.format.json { print_json(&explanation) } else { print(&explanation.to_string()) }
 }

@@ -1,5 +1,6 @@
 //! The `notaql` command: it wires the configured sources, the catalog and the listeners together.
 
+mod advise;
 mod cli;
 mod config;
 mod demo;
@@ -9,11 +10,13 @@ mod exposure;
 mod gateway;
 mod http;
 mod job;
+mod list;
 mod log;
 mod manage;
 mod metrics;
 mod output;
 mod signals;
+mod status;
 mod user;
 
 use std::process::ExitCode;
@@ -65,6 +68,16 @@ fn run(cli: Cli, tokio: &Handle) -> Result<(), Error> {
         Command::Demo(ports) => tokio.block_on(demo::run(ports)),
         Command::Serve => tokio.block_on(gateway::serve(file, Hangup::Reloads, |_| Ok(()))),
         Command::Execute(arguments) => job::execute(&optional_config()?, &arguments, tokio),
+        Command::Runs { forget: None, format } => job::list_runs(&config()?, format),
+        Command::Runs { forget: Some(job), .. } => tokio.block_on(job::forget(&config()?, &job)),
+        Command::Materialize(arguments) => job::materialize(&config()?, &arguments, tokio),
+        Command::SparkWorker => tokio.block_on(job::work_for_spark()),
+        Command::Mode { name, mode, capture } => {
+            manage::set_mode(catalog()?, &name, mode, &capture)
+        }
+        Command::Advise { name, format } => {
+            advise::advise(&config()?, name.as_deref(), format, tokio)
+        }
         Command::Check(arguments) => job::check(&optional_config()?, &arguments, tokio),
         Command::Define(arguments) => manage::define(catalog()?, &arguments),
         Command::Drop { name, cascade } => manage::drop_view(catalog()?, &name, cascade),
@@ -72,7 +85,7 @@ fn run(cli: Cli, tokio: &Handle) -> Result<(), Error> {
         Command::Resume { name } => manage::set_paused(catalog()?, &name, false),
         Command::Limit(arguments) => manage::limit(catalog()?, &arguments),
         Command::Explain(arguments) => explain::explain(&config()?, &arguments, tokio),
-        Command::List(format) => manage::list(catalog()?, format),
+        Command::List(format) => list::list(&config()?, format, tokio),
         Command::Show { name, format } => manage::show(catalog()?, &name, format),
         Command::User(arguments) => user::print_new(&arguments),
     }

@@ -3,26 +3,26 @@
 use std::{fs::File, io, path::Path};
 
 use notaql_language::MAX_SCRIPT_BYTES;
+use notaql_model::Name;
 use notaql_runtime::{
     Limits,
     catalog::{
-        Catalog, CatalogError, Report, Settings, State,
+        Catalog, CatalogError, Report, Settings,
         text::{TextError, read_text},
     },
+    live,
 };
 
 use crate::{
-    cli::{Define, Format, Limit, Mode},
+    cli::{Capture, Define, Format, Limit, Mode},
     error::Error,
     output::{complain, print, print_json},
 };
 
 pub fn define(mut catalog: Catalog, arguments: &Define) -> Result<(), Error> {
-    if arguments.mode != Mode::Virtual {
-        return Err(Error::Mode);
-    }
     let (file, text) = read_script(&arguments.file)?;
-    let report = catalog.define(&arguments.name, &file, &text, arguments.replace)?;
+    let adjust = |settings| with_mode(settings, arguments.mode, &arguments.capture);
+    let report = catalog.define(&arguments.name, &file, &text, arguments.replace, adjust)?;
     if arguments.format.json {
         return print_json(&report);
     }
@@ -73,20 +73,26 @@ pub fn limit(mut catalog: Catalog, arguments: &Limit) -> Result<(), Error> {
     }
 }
 
-pub fn list(mut catalog: Catalog, format: Format) -> Result<(), Error> {
-    let reports = catalog.list()?;
-    if format.json {
-        return print_json(&reports);
-    }
-    if reports.is_empty() {
-        return print("There are no views. Add one with `notaql define NAME FILE`.\n");
-    }
-    let heading = ["NAME", "STATE", "SERVES", "READS"].map(String::from);
-    let mut text = table([heading].into_iter().chain(reports.iter().map(row)).collect());
-    for note in reports.iter().flat_map(notes) {
-        text += &format!("\n{}\n", note.trim_end());
-    }
-    print(&text)
+pub fn set_mode(
+    mut catalog: Catalog,
+    name: &str,
+    mode: Mode,
+    capture: &Capture,
+) -> Result<(), Error> {
+    let report = catalog.adjust(name, |settings| with_mode(settings, Some(mode), capture))?;
+    print(&format!("{name} is {}\n", report.mode))
+}
+
+/// What is not given stays. An empty `timestamp` removes it.
+fn with_mode(old: Settings, mode: Option<Mode>, capture: &Capture) -> Settings {
+    let mode = mode.map_or(old.mode, |mode| match mode {
+        Mode::Virtual => live::Mode::Virtual,
+        Mode::Live => live::Mode::Live,
+        Mode::Auto => live::Mode::Auto,
+    });
+    let timestamp =
+        capture.timestamp.as_deref().map(Name::new).or(old.timestamp).filter(|it| !it.is_empty());
+    Settings { mode, max_lag: capture.max_lag.or(old.max_lag), timestamp, ..old }
 }
 
 pub fn show(mut catalog: Catalog, name: &str, format: Format) -> Result<(), Error> {
@@ -102,34 +108,8 @@ pub fn show(mut catalog: Catalog, name: &str, format: Format) -> Result<(), Erro
     print(script)
 }
 
-fn row(report: &Report) -> [String; 4] {
-    let state = match report.state {
-        State::Ok => "ok",
-        State::Paused => "paused",
-        State::Waiting => "waiting",
-        State::Broken => "broken",
-    };
-    let claim = report.claim.clone().unwrap_or_else(|| "nothing".into());
-    [report.name.clone(), state.into(), claim, report.reads.join(", ")]
-}
-
 /// A view's problem and warnings, a paragraph each.
 pub fn notes(report: &Report) -> impl Iterator<Item = String> {
     let warning = |text| format!("warning: view `{}`: {text}", report.name);
     report.problem.clone().into_iter().chain(report.warnings.iter().map(warning))
-}
-
-fn table<const COLUMNS: usize>(rows: Vec<[String; COLUMNS]>) -> String {
-    let mut widths = [0; COLUMNS];
-    for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-        widths[column] = widths[column].max(cell.chars().count());
-    }
-    let line = |row: &[String; COLUMNS]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
 }

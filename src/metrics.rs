@@ -3,7 +3,11 @@
 use std::{collections::BTreeMap, fmt::Display, sync::atomic::Ordering::Relaxed};
 
 use notaql_model::Name;
-use notaql_runtime::statistics::{Cause, DURATION_BOUNDS, Totals};
+use notaql_runtime::{
+    Views,
+    live::{State, Status},
+    statistics::{Cause, DURATION_BOUNDS, Totals},
+};
 
 use crate::gateway::Common;
 
@@ -16,6 +20,28 @@ const COUNTERS: [(&str, &str, Count); 4] = [
     ("full_scans", "Reads that went through all of a table.", |it| it.full_scans),
 ];
 
+type Measure = fn(&Status) -> Option<f64>;
+
+const COPIES: [(&str, &str, &str, Measure); 6] = [
+    ("view_live", "gauge", "Whether a view's copy answers.", |it| {
+        Some((it.state == State::Live).into())
+    }),
+    ("view_lag_seconds", "gauge", "Every change that is older is in the copy.", |it| {
+        Some(it.lag_ms? as f64 / 1000.0)
+    }),
+    ("view_live_records", "gauge", "Records in the copy.", |it| Some(it.records as f64)),
+    ("view_live_bytes", "gauge", "What the copy takes of its budget.", |it| Some(it.bytes as f64)),
+    ("view_changes_total", "counter", "Changes of its inputs that the copy has applied.", |it| {
+        Some(it.changes as f64)
+    }),
+    (
+        "view_held_back_bytes",
+        "gauge",
+        "The most log that one of its replication slots keeps.",
+        |it| Some(it.inputs.iter().filter_map(|input| input.held_back_bytes).max()? as f64),
+    ),
+];
+
 #[derive(Default)]
 struct Page {
     text: String,
@@ -26,6 +52,15 @@ pub fn page(common: &Common) -> String {
     let (mut page, statistics) = (Page::default(), common.runtime.statistics());
     page.totals("view", &statistics.views);
     page.totals("source", &statistics.sources);
+    page.begin(
+        "view_live_requests_total",
+        "counter",
+        "Queries that a live view's copy has answered.",
+    );
+    for (name, totals) in &statistics.views {
+        page.sample("", &[("view", name)], totals.live_requests);
+    }
+    page.copies(&common.runtime.views());
     page.begin("views", "gauge", "Views in service.");
     page.sample("", &[], common.runtime.views().versions().count());
     page.begin("connections", "gauge", "Open connections of clients.");
@@ -53,6 +88,20 @@ impl Page {
         let help = "Time spent on a view's query, or until a source's first answer.";
         self.begin(&format!("{kind}_duration_seconds"), "histogram", help);
         all.iter().for_each(|(name, totals)| self.histogram((kind, name), totals));
+    }
+
+    fn copies(&mut self, views: &Views) {
+        let all = Vec::from_iter(
+            views.all().filter_map(|view| Some((view.name(), view.live()?.status()))),
+        );
+        for (family, kind, help, measure) in COPIES {
+            self.begin(family, kind, help);
+            for (name, value) in
+                all.iter().filter_map(|(name, status)| Some((name, measure(status)?)))
+            {
+                self.sample("", &[("view", name)], value);
+            }
+        }
     }
 
     fn histogram(&mut self, label: (&str, &str), totals: &Totals) {

@@ -2,7 +2,10 @@
 
 use std::io::{self, ErrorKind::BrokenPipe, Write};
 
+use indicatif::HumanCount;
+use notaql_model::{Object, json};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use crate::error::Error;
 
@@ -26,4 +29,31 @@ pub fn to_json(value: &impl Serialize) -> Result<String, Error> {
 /// One message on standard error. If that fails, there is nowhere left to say so.
 pub fn complain(message: &str) {
     writeln!(io::stderr(), "{}", message.trim_end()).ok();
+}
+
+/// Aligns the columns.
+pub fn table(rows: Vec<Vec<String>>) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|it| it.chars().count()).max()
+    };
+    let widths = Vec::from_iter((0..).map_while(width));
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Such as `1,200 records`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn raw_json(record: Object) -> serde_json::Result<Box<RawValue>> {
+    let mut text = Vec::new();
+    json::write(&record.into(), &mut text);
+    serde_json::from_slice(&text)
 }

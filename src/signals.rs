@@ -2,7 +2,9 @@
 
 use std::future::pending;
 
+use notaql_jobs::JobError;
 use tokio::signal::unix::{self, SignalKind};
+use tokio_util::sync::CancellationToken;
 
 use crate::error::Error;
 
@@ -62,14 +64,19 @@ impl Signals {
     }
 }
 
-/// Drops `work` at SIGINT or SIGTERM, and fails.
-pub async fn unless_interrupted(
-    work: impl Future<Output = Result<(), Error>>,
-) -> Result<(), Error> {
-    let mut signals = Signals::new(Hangup::Default)?;
+/// SIGINT or SIGTERM cancels the token that `work` is given. A second one drops `work`, and fails.
+pub async fn stoppable<T>(
+    work: impl AsyncFnOnce(CancellationToken) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let (mut signals, stop) = (Signals::new(Hangup::Default)?, CancellationToken::new());
+    let twice = async {
+        signals.stop().await;
+        stop.cancel();
+        signals.stop().await;
+    };
     tokio::select! {
         biased;
-        () = signals.stop() => Err(Error::Interrupted),
-        outcome = work => outcome,
+        () = twice => Err(JobError::Interrupted.into()),
+        outcome = work(stop.clone()) => outcome,
     }
 }

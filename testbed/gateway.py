@@ -120,6 +120,18 @@ class Gateway(Service):
         self.cli("define", name, "-", *(["--replace"] if replace else []), stdin=script).check()
         self.wait_for_view(name, script)
 
+    def define_live(self, name: str, script: str, *options: str) -> None:
+        """Defines a live view, and waits until its copy answers."""
+        self.cli("define", name, "-", "--mode", "live", *options, stdin=script).check()
+        self.wait_until_live(name)
+
+    def metric(self, name: str, view: str) -> float | None:
+        """A view's `notaql_view_NAME`."""
+        return self.metrics().get(f'notaql_view_{name}{{view="{view}"}}')
+
+    def wait_until_live(self, name: str) -> None:
+        self.wait_for(lambda: self.metric("live", name) == 1, f"view {name} to be live")
+
     def drop(self, name: str) -> None:
         self.cli("drop", name).check()
         self.wait_for_view(name, None)

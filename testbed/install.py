@@ -150,6 +150,19 @@ def classpath(name: str) -> str:
     return str(_once(f"maven-{name}", coordinates, install) / "jars/*")
 
 
+def spark_environment() -> dict[str, str]:
+    """The variables under which `spark-submit` is that of `packages/pip-spark.txt`."""
+    packages, interpreter = _listed("pip-spark.txt"), python()
+    folder = _once(
+        "spark", packages, lambda folder: _pip_install(interpreter, "--target", folder, *packages)
+    )
+    return {
+        "SPARK_HOME": str(folder / "pyspark"),
+        "JAVA_HOME": str(_java_home()),
+        "PYSPARK_PYTHON": str(interpreter),
+    }
+
+
 def data_package(requirement: str) -> Path:
     """The folder that holds a PyPI package wanted for its files, without its dependencies."""
     interpreter = python()

@@ -7,6 +7,7 @@ import pytest
 
 from examples.flights.serve import serve
 from harness import Gateway, HBase, Mongod, Postgres, RedisServer
+from testbed.clusters import ReplicaSet
 
 LOG_LINES_SHOWN = 60
 
@@ -27,6 +28,19 @@ def shared_redis_server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_postgres(tmp_path_factory):
     with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_replica_set(tmp_path_factory):
+    with ReplicaSet(tmp_path_factory.mktemp("replica-set"), size=1) as servers:
+        yield servers.members[0]
+    shutil.rmtree(servers.folder)
+
+
+@pytest.fixture(scope="session")
+def shared_logical_postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("logical"), options=["--wal_level=logical"]) as server:
         yield server
 
 
@@ -58,6 +72,22 @@ def mongod(shared_mongod):
     shared_mongod.clear()
     yield shared_mongod
     shared_mongod.close_clients()
+
+
+@pytest.fixture
+def replica(shared_replica_set):
+    """An empty MongoDB that is a replica set of its own, and so has change streams."""
+    shared_replica_set.clear()
+    yield shared_replica_set
+    shared_replica_set.close_clients()
+
+
+@pytest.fixture
+def logical(shared_logical_postgres):
+    """An empty PostgreSQL with `wal_level = logical`."""
+    shared_logical_postgres.clear()
+    yield shared_logical_postgres
+    shared_logical_postgres.close_clients()
 
 
 @pytest.fixture

@@ -118,11 +118,6 @@ def test_a_file_that_is_no_script_is_refused(catalog, text, cause):
     assert cause in refusal(catalog, "v", text)
 
 
-@pytest.mark.parametrize("mode", ["live", "auto"])
-def test_other_modes_are_refused(catalog, mode):
-    assert "not supported yet" in refusal(catalog, "v", copy("users", "v"), "--mode", mode)
-
-
 @pytest.mark.parametrize(
     ("first", "second"),
     [

@@ -109,11 +109,11 @@ def test_a_file_may_be_rewritten_in_place_twice(folder):
         ),
         (
             step(CSV, target=OUT) + step(CSV, target="mongodb(db <- 'a', collection <- 'b')"),
-            "writing to MongoDB is not supported yet",
+            "no MongoDB source is configured",
         ),
         (
             step(CSV, target=OUT) + step(CSV, "OUT._k <- IN.name, OUT._v <- 1", "redis(db <- 0)"),
-            "writing to Redis is not supported yet",
+            "no Redis source is configured",
         ),
         (step(CSV, target="json(path <- 'x', source <- 'nope')"), "unknown source `nope`"),
         (step("csv(path <- 'nope.csv')", target=OUT), "error: there is no file nope.csv"),

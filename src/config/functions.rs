@@ -1,9 +1,14 @@
 //! The `[functions.NAME]` tables.
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use notaql_functions::{Aggregate, Limits, LoadError, Scalar, read_module};
 use notaql_language::Functions;
+use serde::{Deserialize, Serialize};
 
 use super::table::{Fault, Table};
 
@@ -11,7 +16,19 @@ use super::table::{Fault, Table};
 const MAX_MEMORY_MIB: u64 = 4096;
 const MAX_FUEL: u64 = 1_000_000_000_000;
 
-pub fn load(tables: Vec<(String, Table<'_>)>, folder: &Path) -> Result<Functions, Fault> {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Module {
+    name: String,
+    pub path: PathBuf,
+    is_aggregate: bool,
+    fuel: u64,
+    memory_mib: u64,
+}
+
+pub fn load(
+    tables: Vec<(String, Table<'_>)>,
+    folder: &Path,
+) -> Result<(Functions, Vec<Module>), Fault> {
     let mut names = HashSet::new();
     for (name, table) in &tables {
         if !is_word(name) {
@@ -25,10 +42,9 @@ pub fn load(tables: Vec<(String, Table<'_>)>, folder: &Path) -> Result<Functions
         }
     }
     let mut functions = Functions::default();
-    for (name, table) in tables {
-        add(&mut functions, &name, table, folder)?;
-    }
-    Ok(functions)
+    let modules = tables.into_iter().map(|(name, table)| add(&mut functions, &name, table, folder));
+    let modules = modules.collect::<Result<_, _>>()?;
+    Ok((functions, modules))
 }
 
 fn add(
@@ -36,7 +52,7 @@ fn add(
     name: &str,
     table: Table<'_>,
     folder: &Path,
-) -> Result<(), Fault> {
+) -> Result<Module, Fault> {
     let mut table = table.only(&["module", "kind", "fuel", "memory_mib"])?;
     let module = table.string("module")?.ok_or_else(|| table.fault("needs a `module`"))?;
     let kind = table.string("kind")?;
@@ -52,15 +68,22 @@ fn add(
         None => return Err(table.fault("needs a `kind`: \"scalar\" or \"aggregate\"")),
     };
     let refuse = |cause: LoadError| module.fault(format!("the module of `{name}` {cause}"));
-    let wasm = read_module(&folder.join(&module.value)).map_err(refuse)?;
-    if is_aggregate {
-        let function = Aggregate::load(name, &wasm, limits).map_err(refuse)?;
-        functions.add_aggregate(name.into(), Arc::new(function));
-    } else {
-        let function = Scalar::load(name, &wasm, limits).map_err(refuse)?;
-        functions.add_scalar(name.into(), Arc::new(function));
+    let (path, Limits { fuel, memory_mib }) = (folder.join(&module.value), limits);
+    let module = Module { name: name.into(), path, is_aggregate, fuel, memory_mib };
+    module.add_to(functions, &read_module(&module.path).map_err(refuse)?).map_err(refuse)?;
+    Ok(module)
+}
+
+impl Module {
+    pub fn add_to(&self, functions: &mut Functions, wasm: &[u8]) -> Result<(), LoadError> {
+        let (name, limits) = (&self.name, Limits { fuel: self.fuel, memory_mib: self.memory_mib });
+        if self.is_aggregate {
+            functions.add_aggregate(name.into(), Arc::new(Aggregate::load(name, wasm, limits)?));
+        } else {
+            functions.add_scalar(name.into(), Arc::new(Scalar::load(name, wasm, limits)?));
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn is_word(name: &str) -> bool {

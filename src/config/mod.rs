@@ -5,14 +5,15 @@ mod functions;
 mod limits;
 mod listener_limits;
 mod listeners;
+mod recipe;
 mod table;
 mod tls;
 mod users;
 
 use std::{
     collections::HashMap,
-    fs::File,
-    io::ErrorKind::NotFound,
+    fs::{self, File},
+    io::{self, ErrorKind::NotFound},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -21,13 +22,16 @@ use std::{
 use notaql_listener::Users;
 use notaql_model::Name;
 use notaql_runtime::catalog::{
-    Catalog, Environment,
+    Catalog, Environment, HIDDEN,
     text::{TextError, line_at, read_text, without_byte_order_mark},
 };
 use tokio::runtime::Handle;
 
-pub use self::listeners::{Listener, Protocol, REST, THRIFT, ZOOKEEPER};
 use self::table::{Fault, Setting, Table};
+pub use self::{
+    listeners::{Listener, Protocol, REST, THRIFT, ZOOKEEPER},
+    recipe::{Parcel, Recipe},
+};
 
 pub const DEFAULT_FILE: &str = "notaql.toml";
 pub const MONGODB_PORT: u16 = 27117;
@@ -56,6 +60,7 @@ const MAX_CONFIG_BYTES: usize = 1 << 20;
 pub struct Config {
     catalog: PathBuf,
     pub environment: Environment,
+    pub recipe: Recipe,
     pub listeners: Vec<Listener>,
     pub users: Arc<Users>,
     /// How long a drain may take.
@@ -80,6 +85,7 @@ impl Default for Config {
         Self {
             catalog: DEFAULT_CATALOG.into(),
             environment: Environment::default(),
+            recipe: Recipe::default(),
             listeners: Vec::new(),
             users: Arc::default(),
             grace: Duration::from_secs(DEFAULT_GRACE_S),
@@ -117,11 +123,35 @@ impl Config {
         Catalog::new(self.catalog.clone(), self.environment.clone(), tokio.clone())
     }
 
+    /// Where each gateway says what it has measured.
+    pub fn gateways_folder(&self) -> PathBuf {
+        self.catalog.join(HIDDEN).join("gateways")
+    }
+
+    pub fn runs_folder(&self) -> PathBuf {
+        self.catalog.join(HIDDEN).join("runs")
+    }
+
+    pub fn has_catalog(&self) -> bool {
+        self.catalog.join(HIDDEN).exists()
+    }
+
+    /// Journals hold records, which must not get into git.
+    pub fn make_runs_folder(&self) -> io::Result<PathBuf> {
+        fs::create_dir_all(self.runs_folder())?;
+        let ignore = self.catalog.join(HIDDEN).join(".gitignore");
+        if !ignore.exists() {
+            fs::write(ignore, "*\n")?;
+        }
+        Ok(self.runs_folder())
+    }
+
     fn parse(text: &str, folder: &Path) -> Result<Self, Fault> {
         let mut root = Table::parse(text)?.only(&KEYS)?;
+        let (functions, modules) = functions::load(root.named_tables("functions")?, folder)?;
         let mut reader = Reader {
             environment: Environment {
-                functions: functions::load(root.named_tables("functions")?, folder)?,
+                functions,
                 pushdown: root.boolean("pushdown")?.unwrap_or(true),
                 ..Environment::default()
             },
@@ -151,6 +181,11 @@ impl Config {
         Ok(Self {
             catalog,
             environment: reader.environment,
+            recipe: Recipe {
+                folder: folder.into(),
+                urls: reader.urls.into_iter().map(|(name, url)| (name, url.value)).collect(),
+                modules,
+            },
             listeners,
             users,
             grace: Duration::from_secs(grace_s),

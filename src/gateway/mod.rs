@@ -15,6 +15,7 @@ use std::{
     },
 };
 
+use notaql_jobs::Journal;
 use notaql_listener::Users;
 use notaql_runtime::{
     Runtime,
@@ -34,6 +35,7 @@ use crate::{
     config::{Config, Listener, Protocol},
     error::Error,
     signals::{Hangup, Signal, Signals},
+    status,
 };
 
 /// A gateway that is ready.
@@ -132,6 +134,14 @@ impl Gateway {
         for (name, address) in gateway.addresses() {
             info!("{name} listens on {address}");
         }
+        // A gateway that starts again takes over its own file.
+        let ports = Vec::from_iter(gateway.config.listeners.iter().flat_map(Listener::addresses));
+        let status = gateway
+            .config
+            .gateways_folder()
+            .join(Journal::job(&format!("{ports:?}")))
+            .with_extension("json");
+        tokio::spawn(status::publish(gateway.common.runtime.clone(), status));
         gateway.common.is_ready.store(true, Ordering::Release);
         Ok(gateway)
     }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{TryStreamExt, future::join_all};
 use notaql_language::{Diagnostic, Diagnostics, Input, Script, Transformation};
-use notaql_model::{Object, Query, json};
+use notaql_model::Query;
 use notaql_runtime::{Binding, Call};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -19,7 +19,7 @@ use crate::{
     cli::Run,
     config::Config,
     error::Error,
-    output::{complain, print, print_json},
+    output::{complain, print, print_json, raw_json},
 };
 
 const PREVIEW_RECORDS: u64 = 10;
@@ -63,7 +63,7 @@ pub fn check(config: &Config, arguments: &Run, tokio: &Handle) -> Result<(), Err
 async fn examine(job: &Job) -> Findings {
     let mut findings = Findings::default();
     let reads = job.inputs().enumerate().map(async |(index, (input, binding))| {
-        if is_yet_to_be_written(job, index) {
+        if job.is_yet_to_be_written(index) {
             return Ok(Ok(Vec::new()));
         }
         timeout(PATIENCE, Sample::of(input, binding).specimens()).await
@@ -104,16 +104,10 @@ fn too_slow(what: &str) -> String {
     format!("no {what} was ready within {} seconds", PATIENCE.as_secs())
 }
 
-/// Whether a step writes this input before any step reads it, so that today's file says nothing.
-fn is_yet_to_be_written(job: &Job, input: usize) -> bool {
-    let mut earlier = job.steps.iter().take_while(|step| !step.inputs.contains(&input));
-    earlier.any(|step| job.overwrites(step, input))
-}
-
 async fn preview(job: &Job, step: &Step) -> Result<Preview, Diagnostics> {
     let output = step.output.location.to_string();
-    if step.inputs.iter().any(|&input| is_yet_to_be_written(job, input)) {
-        let note = "no preview, as it reads a file that an earlier step writes".to_owned();
+    if step.inputs.iter().any(|&input| job.is_yet_to_be_written(input)) {
+        let note = "no preview, as it reads what an earlier step writes".to_owned();
         return Ok(Preview { output, records: Vec::new(), sampled: false, note: Some(note) });
     }
     let samples = Vec::from_iter(job.inputs().map(|(input, binding)| Sample::of(input, binding)));
@@ -149,12 +143,6 @@ fn combines(script: &Script, transformation: &Transformation) -> bool {
     transformation.key.is_some()
         || transformation.has_aggregates()
         || upstream(script, &transformation.input)
-}
-
-fn raw_json(record: Object) -> serde_json::Result<Box<RawValue>> {
-    let mut text = Vec::new();
-    json::write(&record.into(), &mut text);
-    serde_json::from_slice(&text)
 }
 
 #[derive(Serialize)]

@@ -1,205 +1,280 @@
 //! `notaql execute`
 
-use std::{
-    collections::BTreeSet,
-    io::{self, IsTerminal},
-    sync::Arc,
-    time::{Duration, Instant},
+use std::{sync::Arc, time::Instant};
+
+use futures::{StreamExt, stream};
+use notaql_jobs::{Activity, JobError, Journal, Kept, Run, Until, Written};
+use notaql_language::{Diagnostic, Diagnostics, Script, redirect};
+use notaql_model::{Name, Query};
+use notaql_runtime::{Binding, Call, ReadError, Relation, Views, live::Tracking, operators};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Job, ScriptFile, Step, file_output, order,
+    runs::release_bookmarks,
+    spark::Spark,
+    summary::{Output, Summary},
+    terminal::Terminal,
 };
+use crate::{cli::Execute, config::Config, error::Error, output::complain, signals::stoppable};
 
-use futures::TryStreamExt;
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use notaql_engines::files::STANDARD_STREAM;
-use notaql_language::{Diagnostic, Diagnostics, Script};
-use notaql_model::{Object, Query};
-use notaql_runtime::{Binding, Call, ReadError, Relation};
-use notaql_source::Sink;
-use serde::Serialize;
-use tokio::{runtime::Handle, sync::mpsc};
+/// The default for the inputs that a tracked run holds.
+pub const TRACKING_MEMORY_MIB: u64 = 1024;
+const STEPS_AT_ONCE: usize = 4;
 
-use super::{Job, ScriptFile, Step, attributes::Attributes, is_standard_input, sample::Sample};
-use crate::{
-    cli::Run,
-    config::Config,
-    error::Error,
-    output::{complain, print, to_json},
-    signals::unless_interrupted,
-};
-
-/// How far reading may run ahead of writing.
-const BATCHES_AHEAD: usize = 4;
-
-#[derive(Serialize)]
-struct Summary {
-    outputs: Vec<Written>,
-    seconds: f64,
+/// One run of a script.
+struct Execution<'a> {
+    config: &'a Config,
+    arguments: &'a Execute,
+    file: &'a ScriptFile,
+    job: &'a Job,
+    /// One for each step.
+    relations: Vec<Arc<Relation>>,
+    journal: Journal,
+    terminal: Terminal,
 }
 
-#[derive(Serialize)]
-struct Written {
-    path: String,
-    /// None for the user's own path.
-    source: Option<String>,
-    records: u64,
-    /// False if the reader of a pipe left early.
-    complete: bool,
-}
-
-pub fn execute(config: &Config, arguments: &Run, tokio: &Handle) -> Result<(), Error> {
-    let file = ScriptFile::read(&arguments.file)?;
-    let started = Instant::now();
+pub fn execute(config: &Config, arguments: &Execute, tokio: &Handle) -> Result<(), Error> {
+    let (mut file, started) = (ScriptFile::read(&arguments.file)?, Instant::now());
+    if let Some(engine) = &arguments.into {
+        file.text = redirect(&file.text, engine).map_err(|faults| file.refuse(faults))?;
+    }
     let environment = &config.environment;
-    let script = Script::compile(&file.text, &environment.functions)
-        .and_then(with_file_outputs)
-        .map_err(|faults| file.refuse(faults))?;
+    let script =
+        Script::compile(&file.text, &environment.functions).map_err(|it| file.refuse(it))?;
     let views = Job::views(&script, config, tokio)?;
     let job = Job::bind(&file, script, environment, &views).map_err(|it| file.refuse(it))?;
-    let relations = job.steps.iter().map(|step| job.relation(step, job.bindings.clone()));
-    let relations = relations.collect::<Result<Vec<_>, _>>().map_err(|it| file.refuse(it))?;
+    check_outputs(&job, config, &views, arguments).map_err(|it| file.refuse(it))?;
+    let relations =
+        job.steps.iter().map(|step| job.relation(step, job.bindings.clone()).map(Arc::new));
+    let relations = relations.collect::<Result<_, _>>().map_err(|it| file.refuse(it))?;
+    let (id, writes_servers) = (Journal::job(&file.text), !job.steps.iter().all(Step::is_file));
+    // Files alone need no catalog, and do not bring one into being.
+    let journal = match writes_servers && !arguments.dry_run {
+        true => Journal::open(
+            &config.make_runs_folder().map_err(Error::io("write to the catalog"))?,
+            &id,
+            &file.name,
+        )?,
+        false => Journal::temporary()?,
+    };
+    let terminal = Terminal::new(&job);
+    let execution =
+        Execution { config, arguments, file: &file, job: &job, relations, journal, terminal };
+    let mut outputs = Vec::new();
+    let outcome =
+        tokio.block_on(stoppable(async |stop| execution.run(&id, &stop, &mut outputs).await));
+    outputs.sort_by_key(|output: &Output| output.step);
+    let summary = Summary::new(outputs, started.elapsed(), arguments.dry_run);
+    if !arguments.dry_run && config.has_catalog() {
+        summary.record(config, &id, &file.name, &outcome);
+    }
+    summary.report(outcome, arguments.format, job.steps.iter().any(Step::is_standard_output))
+}
 
-    let (mut outputs, mut warned) = (Vec::new(), BTreeSet::new());
-    let outcome = tokio.block_on(unless_interrupted(async {
-        check_servers(&job).await?;
-        for (step, relation) in job.steps.iter().zip(relations) {
-            let Some(folder) = &step.folder else { continue };
-            // First, so that a bad path is refused before standard input is used up.
-            let sink = folder.create(&step.output.location).await;
-            let sink = sink.map_err(|error| Error::Run(job.explain(error)))?;
-            let progress = progress(&job, step);
-            for warning in absent_columns(&job, step).await {
-                if warned.insert(warning.span) {
-                    let text = warning.render_as_warning(&file.name, &file.text);
-                    progress.suspend(|| complain(&text));
+fn check_outputs(
+    job: &Job,
+    config: &Config,
+    views: &Views,
+    arguments: &Execute,
+) -> Result<(), Diagnostics> {
+    let fault = |step: &Step| {
+        let at_output = |message: String| Diagnostic::new(step.output.span, message);
+        if step.is_file() {
+            let fault = at_output("a file is written whole, so it cannot be kept current".into());
+            return (arguments.incremental || arguments.follow).then_some(fault);
+        }
+        let claimant = config.environment.claimant(&step.transformation, views).map(|view| {
+            let hint =
+                format!("write elsewhere with --into, or run `notaql materialize {}`", view.name());
+            at_output(format!("view `{}` claims {}", view.name(), view.claim())).with_hint(hint)
+        });
+        claimant.or_else(|| config.environment.store(&step.output).err())
+    };
+    let faults = Vec::from_iter(job.steps.iter().filter_map(fault));
+    if faults.is_empty() { Ok(()) } else { Err(faults.into_iter().collect()) }
+}
+
+impl Execution<'_> {
+    async fn run(
+        &self,
+        id: &str,
+        stop: &CancellationToken,
+        outputs: &mut Vec<Output>,
+    ) -> Result<(), Error> {
+        let prepared = stop.run_until_cancelled(self.prepare(id)).await;
+        let waves = prepared.ok_or(Error::Interrupted)??;
+        for (number, wave) in waves.iter().enumerate() {
+            let at_once = if self.arguments.follow { wave.len() } else { STEPS_AT_ONCE };
+            let mut steps =
+                stream::iter(wave).map(|&index| self.step(index, stop)).buffer_unordered(at_once);
+            let mut failure = None;
+            while let Some(outcome) = steps.next().await {
+                match outcome {
+                    Ok(output) => outputs.push(output),
+                    Err(error) => {
+                        // The others would never end.
+                        self.arguments.follow.then(|| stop.cancel());
+                        failure.get_or_insert(error);
+                    }
                 }
             }
-            let (records, complete) = write(&job, relation, sink, progress).await?;
-            let path = step.output.location.path().unwrap_or_default().to_owned();
-            let source = environment.sources.iter().find(|it| Arc::ptr_eq(it.1, folder));
-            let source = source.map(|(name, _)| name.to_string());
-            outputs.push(Written { path, source, records, complete });
+            failure.map_or(Ok(()), Err)?;
+            // A later step may remove what a rejected record was to be made from.
+            if number + 1 < waves.len()
+                && outputs.iter().any(|it| it.counts.rejected > 0)
+                && !self.arguments.dry_run
+            {
+                return Err(Error::Run("some records were rejected, so the later steps were not run; the same command resumes".into()));
+            }
         }
-        Ok(())
-    }));
-    let summary = Summary { outputs, seconds: started.elapsed().as_millis() as f64 / 1000.0 };
-    if outcome.is_ok() && arguments.format.json {
-        let json = to_json(&summary)?;
-        if !job.steps.iter().any(Step::is_standard_output) {
-            return print(&json);
-        }
-        complain(&json);
-    } else if !summary.outputs.is_empty() {
-        // After a failure too, since the earlier steps' files stay.
-        complain(&summary.line());
+        Ok(self.journal.end_run()?)
     }
-    outcome
-}
 
-fn with_file_outputs(script: Script) -> Result<Script, Diagnostics> {
-    let servers = script.outputs().filter(|output| output.location.path().is_none());
-    let faults = Vec::from_iter(servers.map(|output| {
-        let message = format!("writing to {} is not supported yet", output.location.store_kind());
-        Diagnostic::new(output.span, message)
-            .with_hint("write to `csv` or `json`, or serve this output with `notaql define`")
-    }));
-    if faults.is_empty() { Ok(script) } else { Err(faults.into_iter().collect()) }
-}
-
-/// A misspelled collection would otherwise read as an empty one.
-async fn check_servers(job: &Job) -> Result<(), Error> {
-    for (input, binding) in job.inputs().filter(|(input, _)| input.location.path().is_none()) {
-        if let Binding::Store(store) = binding {
-            store.check(&input.location).await.map_err(|error| Error::Run(job.explain(error)))?;
+    /// Gives the steps in waves, each of which can run at the same time.
+    async fn prepare(&self, id: &str) -> Result<Vec<Vec<usize>>, Error> {
+        let Self { job, arguments, journal, config, .. } = self;
+        // A misspelled collection would otherwise read as an empty one.
+        for (index, (input, binding)) in job.inputs().enumerate() {
+            if let Binding::Store(store) = binding
+                && input.location.path().is_none()
+                && !job.is_yet_to_be_written(index)
+            {
+                store
+                    .check(&input.location)
+                    .await
+                    .map_err(|error| Error::Run(job.explain(error)))?;
+            }
         }
+        for index in (0..job.steps.len()).filter(|_| self.is_tracked()) {
+            self.server_step(index)?.check_tracking().await?;
+        }
+        if arguments.restart {
+            release_bookmarks(config, journal).await?;
+            journal.clear()?;
+        } else if journal.kept()?.is_unfinished {
+            complain("note: resuming an unfinished run of this script; --restart would begin anew");
+        }
+        let is_namesake =
+            |it: &Kept| it.is_unfinished && it.job != id && it.script == self.file.name;
+        if let Some(other) = Journal::all(&config.runs_folder())?
+            .into_iter()
+            .find(is_namesake)
+            .filter(|_| !self.file.is_standard_input)
+        {
+            return Err(Error::Run(format!(
+                "{} has been edited since a run of it was cut off, so what that wrote would be applied again; \
+                 finish the old text, or accept that with `notaql runs --forget {}`",
+                other.script, other.job
+            )));
+        }
+        Ok(if arguments.follow {
+            vec![(0..job.steps.len()).collect()]
+        } else {
+            order::waves(job, &self.relations).await
+        })
     }
-    Ok(())
-}
 
-/// A misspelled column, or a title taken for the header, would otherwise read as missing values.
-async fn absent_columns(job: &Job, step: &Step) -> Vec<Diagnostic> {
-    let mut specimens = Vec::new();
-    for (index, (input, binding)) in job.inputs().enumerate() {
-        // The read reports an input that does not open.
-        let header = match step.inputs.contains(&index) {
-            true => Sample::of(input, binding).header().await.unwrap_or_default(),
-            false => None,
+    fn is_tracked(&self) -> bool {
+        self.arguments.incremental || self.arguments.follow
+    }
+
+    fn server_step(&self, index: usize) -> Result<notaql_jobs::Step, Error> {
+        let output = &self.job.steps[index].output;
+        let store =
+            self.config.environment.store(output).map_err(|fault| self.file.refuse(fault))?;
+        Ok(notaql_jobs::Step::new(&self.relations[index], store, output.location.clone()))
+    }
+
+    async fn step(&self, index: usize, stop: &CancellationToken) -> Result<Output, Error> {
+        let Self { job, arguments, .. } = self;
+        let (step, page) = (&job.steps[index], self.journal.page(index));
+        let mut output = Output::of(index, step, self.config);
+        if let Some(counts) = page.finished()?.filter(|_| !self.is_tracked()) {
+            return Ok(output.with(Written::of(counts)));
+        }
+        let observer = self.terminal.line(step);
+        let default = if self.is_tracked() {
+            (TRACKING_MEMORY_MIB << 20) as usize
+        } else {
+            Call::default().memory
         };
-        specimens.push(Vec::from_iter(header));
+        let memory = arguments.memory_mib.map_or(default, |mib| (mib << 20) as usize);
+        let run = Run {
+            page,
+            observer: observer.clone(),
+            stop: stop.clone(),
+            memory,
+            is_dry: arguments.dry_run,
+        };
+        let spark = arguments
+            .spark
+            .then(|| Spark::new(self.config, self.file, job, index, arguments, memory))
+            .transpose()?;
+        let warn =
+            async || self.terminal.warn(self.file, file_output::absent_columns(job, step).await);
+        let written = if step.is_file() {
+            let (relation, call) = (&self.relations[index], Call { memory, ..Call::default() });
+            let read = || match &spark {
+                Some(spark) => spark.records(relation.clone()),
+                None => {
+                    let (relation, call) = (relation.clone(), call.clone());
+                    operators::deferred(async move { relation.read(Query::default(), &call).await })
+                }
+            };
+            let written =
+                stop.run_until_cancelled(file_output::write(step, &run, warn, read)).await;
+            written.ok_or(Error::Interrupted)?.map(|(written, is_complete)| {
+                output.complete = is_complete;
+                written
+            })
+        } else {
+            stop.run_until_cancelled(warn()).await;
+            run.observer.progress(Activity::Reading { pass: 1, records: 0 });
+            self.write_to_server(self.server_step(index)?, &run, spark).await
+        };
+        let written = written.map_err(|error| match error {
+            JobError::Read(error) => Error::Run(self.explain(error)),
+            other => other.into(),
+        })?;
+        output.rejections = observer.first_rejections();
+        Ok(output.with(written))
     }
-    Attributes { script: &job.script, specimens: &specimens }.warnings("record")
-}
 
-/// Gives the number of records written, and whether that was all of them.
-async fn write(
-    job: &Job,
-    relation: Relation,
-    mut sink: Box<dyn Sink>,
-    progress: ProgressBar,
-) -> Result<(u64, bool), Error> {
-    let failed = |error| Error::Run(job.explain(error));
-    let (sender, mut batches) = mpsc::channel(BATCHES_AHEAD);
-    // A task of its own, so that it overlaps with writing and cannot keep Ctrl-C waiting.
-    let reader = tokio::spawn(read(relation, sender));
-    let mut written = 0;
-    while let Some(batch) = batches.recv().await {
-        let records = batch.len() as u64;
-        sink.write(batch).await.map_err(failed)?;
-        if sink.is_closed() {
-            reader.abort();
-            return Ok((written, false));
+    async fn write_to_server(
+        &self,
+        step: notaql_jobs::Step,
+        run: &Run,
+        spark: Option<Spark>,
+    ) -> Result<Written, JobError> {
+        let Execute { capture, follow, incremental, .. } = self.arguments;
+        match spark {
+            Some(spark) => spark.merge(&step, run).await,
+            None if self.is_tracked() => {
+                let (max_lag, timestamp) = (
+                    capture.max_lag.unwrap_or_default(),
+                    capture.timestamp.as_deref().map(Name::new),
+                );
+                let until = if *follow { Until::Stopped } else { Until::CaughtUp };
+                step.track(
+                    run,
+                    &Tracking { max_lag, timestamp, memory: run.memory },
+                    until,
+                    *incremental,
+                )
+                .await
+            }
+            None => step.merge(run).await,
         }
-        written += records;
-        progress.set_position(written);
     }
-    let outcome = reader.await.map_err(|_| Error::Stopped("reading"))?;
-    outcome.map_err(|error| Error::Run(job.explain(error)))?;
-    sink.finish().await.map_err(failed)?;
-    Ok((written, true))
-}
 
-async fn read(relation: Relation, batches: mpsc::Sender<Vec<Object>>) -> Result<(), ReadError> {
-    let mut records = relation.read(Query::default(), &Call::default()).await?;
-    while let Some(batch) = records.try_next().await? {
-        if batches.send(batch).await.is_err() {
-            break;
+    fn explain(&self, error: ReadError) -> String {
+        match error {
+            ReadError::Memory { limit } => {
+                format!("the script needs more than {} MiB; raise --memory-mib", limit >> 20)
+            }
+            other => self.job.explain(other),
         }
-    }
-    Ok(())
-}
-
-/// It draws only on a terminal, and only on one that carries no data.
-fn progress(job: &Job, step: &Step) -> ProgressBar {
-    let mut paths = job.script.inputs().iter().filter_map(|input| input.location.path());
-    if !io::stderr().is_terminal()
-        || (step.is_standard_output() && io::stdout().is_terminal())
-        || (paths.any(is_standard_input) && io::stdin().is_terminal())
-    {
-        return ProgressBar::hidden();
-    }
-    let style = ProgressStyle::with_template("{spinner} {elapsed}, {human_pos} records: {msg}");
-    let progress = ProgressBar::new_spinner()
-        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
-        .with_message(step.output.location.to_string())
-        .with_finish(ProgressFinish::AndClear);
-    progress.enable_steady_tick(Duration::from_millis(100));
-    progress
-}
-
-impl Summary {
-    fn line(&self) -> String {
-        let outputs = Vec::from_iter(self.outputs.iter().map(Written::phrase));
-        format!("wrote {} in {:.2} s", outputs.join(", "), self.seconds)
-    }
-}
-
-impl Written {
-    fn phrase(&self) -> String {
-        format!(
-            "{} record{} to {}{}{}",
-            HumanCount(self.records),
-            if self.records == 1 { "" } else { "s" },
-            if self.path == STANDARD_STREAM { "standard output" } else { &self.path },
-            self.source.as_ref().map(|name| format!(" of source `{name}`")).unwrap_or_default(),
-            if self.complete { "" } else { " before its reader left" },
-        )
     }
 }

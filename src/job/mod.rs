@@ -3,7 +3,14 @@
 mod attributes;
 mod check;
 mod execute;
+mod file_output;
+mod materialize;
+mod order;
+mod runs;
 mod sample;
+mod spark;
+mod summary;
+mod terminal;
 
 use std::{
     collections::BTreeSet,
@@ -13,7 +20,7 @@ use std::{
 
 use notaql_engines::files::{Folder, STANDARD_STREAM};
 use notaql_language::{Diagnostic, Diagnostics, Endpoint, Script, Transformation};
-use notaql_model::{Name, StoreKind};
+use notaql_model::{Location, Name, StoreKind};
 use notaql_runtime::{
     Binding, ReadError, Relation, Views,
     catalog::{Environment, text::without_byte_order_mark},
@@ -21,7 +28,13 @@ use notaql_runtime::{
 use notaql_source::{SourceError, SourceFault, Store};
 use tokio::runtime::Handle;
 
-pub use self::{check::check, execute::execute};
+pub use self::{
+    check::check,
+    execute::execute,
+    materialize::materialize,
+    runs::{forget, list_runs},
+    spark::work_for_spark,
+};
 use crate::{config::Config, error::Error, manage::read_script};
 
 /// A script as the user gave it.
@@ -58,16 +71,16 @@ struct Job {
 struct Step {
     transformation: Arc<Transformation>,
     output: Endpoint,
-    /// The store of an output that is a file.
-    folder: Option<Arc<dyn Store>>,
+    /// A view's output needs none.
+    store: Option<Arc<dyn Store>>,
     /// Indexes into [`Script::inputs`].
     inputs: BTreeSet<usize>,
 }
 
 impl Job {
-    /// Reads the catalog only if an input could be a view.
+    /// Reads the catalog only if an input or an output could be a view.
     fn views(script: &Script, config: &Config, tokio: &Handle) -> Result<Arc<Views>, Error> {
-        if script.inputs().iter().all(|input| input.location.path().is_some()) {
+        if script.inputs().iter().chain(script.outputs()).all(|it| it.location.path().is_some()) {
             return Ok(Arc::default());
         }
         Ok(config.catalog(tokio).views()?)
@@ -96,13 +109,12 @@ impl Job {
         }
         let mut steps = Vec::new();
         for (transformation, output) in script.results() {
-            let folder = output.location.path().and_then(|_| {
-                let store = own_files.store(output).map_or_else(|| environment.store(output), Ok);
-                store.map_err(|fault| faults.push(fault)).ok()
-            });
+            let store = own_files.store(output).map_or_else(|| environment.store(output), Ok);
+            let store =
+                store.map_err(|fault| faults.extend(output.location.path().map(|_| fault))).ok();
             let inputs = script.inputs_of(transformation);
             let (transformation, output) = (transformation.clone(), output.clone());
-            steps.push(Step { transformation, output, folder, inputs });
+            steps.push(Step { transformation, output, store, inputs });
         }
         let (name, pushdown) = (file.name.as_str().into(), environment.pushdown);
         let job = Self { name, script: script.into(), bindings, steps, pushdown };
@@ -121,9 +133,15 @@ impl Job {
         self.script.inputs().iter().zip(&self.bindings)
     }
 
-    /// Whether `step` writes the file that this one of [`Script::inputs`] names.
+    /// Whether `step` writes what this one of [`Script::inputs`] names.
     fn overwrites(&self, step: &Step, input: usize) -> bool {
         matches!(self.inputs().nth(input), Some((input, Binding::Store(store))) if step.writes(input, store))
+    }
+
+    /// Whether a step writes this input before any step reads it, so that what it holds now says nothing.
+    fn is_yet_to_be_written(&self, input: usize) -> bool {
+        let mut earlier = self.steps.iter().take_while(|step| !step.inputs.contains(&input));
+        earlier.any(|step| self.overwrites(step, input))
     }
 
     /// The places where one step would undo another, with no sign of it in the output.
@@ -137,12 +155,14 @@ impl Job {
                     is_read = true;
                     let span = self.script.inputs()[input].span;
                     if span < written.span {
-                        let message = "this file is replaced before the `virtual` output is read";
-                        let hint = "`virtual` stores nothing: replace the file in the last step";
+                        let message = "this is replaced before the `virtual` output is read";
+                        let hint = "`virtual` stores nothing: replace it in the last step";
                         faults.push(Diagnostic::new(span, message).with_hint(hint));
                     }
                 }
-                if next.folder.as_ref().is_some_and(|folder| step.writes(&next.output, folder)) {
+                if next.is_file()
+                    && next.store.as_ref().is_some_and(|store| step.writes(&next.output, store))
+                {
                     if !is_read {
                         let message = "this replaces the file that an earlier step writes";
                         let hint = "to collect both, write them to one `virtual` id and read that";
@@ -172,6 +192,15 @@ impl Job {
 }
 
 impl Step {
+    fn is_file(&self) -> bool {
+        self.output.location.path().is_some()
+    }
+
+    /// The part of its output that it can write.
+    fn reach(&self) -> Location {
+        notaql_jobs::reach(&self.transformation, &self.output.location)
+    }
+
     fn is_standard_output(&self) -> bool {
         matches!(self.output.location.path(), Some(STANDARD_STREAM | "/dev/stdout"))
     }
@@ -179,9 +208,13 @@ impl Step {
     fn writes(&self, file: &Endpoint, store: &Arc<dyn Store>) -> bool {
         let full = |endpoint: &Endpoint| path::absolute(endpoint.location.path()?).ok();
         let is_device = |path: &Path| path.starts_with("/dev") && !path.starts_with("/dev/shm");
-        self.folder.as_ref().is_some_and(|folder| Arc::ptr_eq(folder, store))
-            && !self.is_standard_output()
-            && full(&self.output).is_some_and(|path| !is_device(&path) && Some(path) == full(file))
+        let is_same = match full(&self.output) {
+            Some(path) => {
+                !self.is_standard_output() && !is_device(&path) && Some(path) == full(file)
+            }
+            None => self.reach().overlaps(&file.location),
+        };
+        is_same && self.store.as_ref().is_some_and(|own| Arc::ptr_eq(own, store))
     }
 }
 

@@ -11,6 +11,7 @@ mod hbase;
 #[allow(dead_code)]
 #[path = "../../views/engines/tests/servers/hbase_tables.rs"]
 mod hbase_tables;
+mod other_ways;
 mod postgres;
 mod queries;
 #[allow(dead_code)]
@@ -115,6 +116,13 @@ async fn wrong_answer(
     let Some(unfiltered) = subject.plan(&Query::default()).await else {
         return Some(Question::default());
     };
+    let relation = subject.view().relation();
+    let tracked = other_ways::tracked(relation, &mut random.rng).await;
+    for (way, answer) in [("live", tracked), ("in stages", other_ways::staged(relation).await)] {
+        let verdict = judge(&subject, &Question::default(), &answer, stores).await;
+        let (scripts, reference) = (stages.scripts().join("\n\n"), &subject.reference);
+        assert_ne!(verdict, Verdict::Wrong, "{scripts}\n{way}: {answer:?}\nwanted: {reference:?}");
+    }
     let unfiltered = Steps::of(&unfiltered);
     for (question, answer) in questions.into_iter().zip(answers) {
         let verdict = judge(&subject, &question, &answer, stores).await;

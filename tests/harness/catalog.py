@@ -44,4 +44,6 @@ def refusal(gateway, name, text, *options):
 
 
 def _contents(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+    # A gateway writes its measurements whenever it likes.
+    paths = (path for path in folder.rglob("*") if "gateways" not in path.parts)
+    return {path: path.is_file() and path.read_bytes() for path in paths}

@@ -1,11 +1,14 @@
 //! Writes. None is sent twice: even a region that says that it is closing may have applied a part.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use notaql_hbase_wire::{Action, Condition, MutateRequest, MutateResponse, Mutation, TableName};
+use notaql_hbase_wire::{
+    Action, Condition, Malformed, MultiRequest, MultiResponse, MutateRequest, MutateResponse,
+    Mutation, RegionAction, TableName,
+};
 
 use crate::{
-    Client, Region, Result,
+    Client, Error, Region, Result,
     batch::{ACTIONS_PER_CALL, Batch},
     region::Position,
 };
@@ -44,6 +47,48 @@ impl Client {
             self.send(batch).await.into_values().try_for_each(|outcome| outcome.map(drop))?;
         }
         Ok(())
+    }
+
+    /// Applies each row's mutations together if its condition holds, and says for each whether it did.
+    /// It takes HBase 2.4 or later.
+    pub async fn check_and_mutate_all(
+        &self,
+        table: &TableName,
+        writes: Vec<(Condition, Vec<Mutation>)>,
+    ) -> Result<Vec<Result<bool>>> {
+        let mut outcomes = vec![Err(Malformed::Parts.into()); writes.len()];
+        let mut by_server = BTreeMap::<_, Vec<_>>::new();
+        for (place, (condition, mutations)) in writes.into_iter().enumerate() {
+            let region = self.locate_for_write(table, &condition.row).await?;
+            let action = |(index, it)| Action {
+                index: Some(index),
+                mutation: Some(it),
+                ..Action::default()
+            };
+            let write = RegionAction {
+                region: region.specifier(),
+                atomic: Some(true),
+                action: (0..).zip(mutations).map(action).collect(),
+                condition: Some(condition),
+            };
+            by_server.entry(region.server.clone()).or_default().push(((place, region), write));
+        }
+        for (server, writes) in by_server {
+            let (places, region_action): (Vec<_>, _) = writes.into_iter().unzip();
+            let request = MultiRequest { region_action, ..MultiRequest::default() };
+            let response = self.call(&server, &self.0.data_channel, "Multi", &request).await?;
+            let response: MultiResponse = response.decode()?;
+            for ((place, region), answer) in places.into_iter().zip(response.region_action_result) {
+                let of_parts = answer.result_or_exception.into_iter().find_map(|it| it.exception);
+                outcomes[place] = match answer.exception.or(of_parts).map(Error::from) {
+                    Some(error) => {
+                        Err(error).inspect_err(|error| self.note_failure(&region, error))
+                    }
+                    None => answer.processed.ok_or(Malformed::Parts.into()),
+                };
+            }
+        }
+        Ok(outcomes)
     }
 
     async fn locate_for_write(&self, table: &TableName, row: &[u8]) -> Result<Arc<Region>> {

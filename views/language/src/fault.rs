@@ -33,6 +33,8 @@ pub enum Fault {
     TextTooLong,
     #[error("a computed attribute name is not UTF-8")]
     BinaryName,
+    #[error("a partial group is not of the form that this notaql writes")]
+    Partial,
     #[error("function `{name}` failed: {message}")]
     Function { name: Name, message: String },
     #[error("at key {key}: {cause}")]

@@ -17,15 +17,16 @@ mod script;
 mod syntax;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Span};
-pub use evaluate::{Direct, Emission, Group, Mapped, Member};
+pub use evaluate::{Direct, Edit, Emission, Group, Mapped, Member, Tally};
 pub use fault::Fault;
 pub use functions::{Aggregate, AggregateFunction, Function, Functions, ScalarFunction, deadline};
 pub use interpreter::{interpret, reread_served};
 pub use notaql_model::closest;
 pub use script::{
-    Endpoint, Families, Fold, Input, Join, JoinKind, KeyMapping, Mapping, Output, Rule, Script,
-    Segment, Transformation,
+    Endpoint, Families, Fold, Input, Join, JoinKind, KeyMapping, Mapping, Output, Repeat, Rule,
+    Script, Segment, Transformation,
 };
+pub use syntax::redirect;
 
 /// The longest script that is accepted.
 pub const MAX_SCRIPT_BYTES: usize = 1 << 20;

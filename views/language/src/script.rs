@@ -26,6 +26,7 @@ pub struct Endpoint {
 pub struct Transformation {
     pub input: Input,
     pub output: Output,
+    pub repeat: Option<(Repeat, Span)>,
     pub in_filter: Option<Expr>,
     pub out_filter: Option<Expr>,
     pub key: Option<KeyMapping>,
@@ -34,6 +35,16 @@ pub struct Transformation {
     pub families: Families,
     /// The input attributes that the script names, and where, for warnings about typos.
     pub mentions: Vec<(Path, Span)>,
+    /// Its records are [`crate::Edit`]s of a target, and not as a view would serve them.
+    pub gives_edits: bool,
+}
+
+/// How often a transformation runs in place. Each kind stops once a pass changes nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Repeat {
+    AtMost(u64),
+    UntilUnchanged,
+    UntilSettled { attribute: Name, percent: f64 },
 }
 
 /// The column families of an HBase output. Any other output has none.
@@ -188,27 +199,38 @@ impl Script {
     /// The names that the script would answer for as a view.
     pub fn claim(&self) -> Result<Claim, Diagnostics> {
         let (transformation, endpoint) = self.only_result()?;
-        match (&endpoint.location, &transformation.key) {
-            (Location::MongoDb(namespace), _) => Ok(Claim::MongoDb(namespace.clone())),
-            (Location::HBase(table), _) => Ok(Claim::HBase(table.name.clone())),
+        if let Some((_, span)) = transformation.repeat {
+            let fault = Diagnostic::new(span, "a view cannot `REPEAT`, as it stores nothing");
+            return Err(fault.with_hint("run the script with `notaql execute`").into());
+        }
+        transformation.claim().ok_or_else(|| {
+            let hint = "use `mongodb`, `redis` or `hbase`, or run the script with `notaql execute`";
+            Diagnostic::new(endpoint.span, "no client can read a view with this output")
+                .with_hint(hint)
+                .into()
+        })
+    }
+}
+
+impl Transformation {
+    /// The names on a listener that its output has.
+    pub fn claim(&self) -> Option<Claim> {
+        let Output::Store(endpoint) = &self.output else { return None };
+        match (&endpoint.location, &self.key) {
+            (Location::MongoDb(namespace), _) => Some(Claim::MongoDb(namespace.clone())),
+            (Location::HBase(table), _) => Some(Claim::HBase(table.name.clone())),
             (Location::Redis(Keyspace { database, prefix, .. }), Some(key)) => {
                 let start = Bytes::from([&prefix[..], &key.value.literal_start()].concat());
                 let keys = match key.value {
                     Expr::Literal(_) => RedisKeys::One(start),
                     _ => RedisKeys::Prefix(start),
                 };
-                Ok(Claim::Redis { database: *database, keys })
+                Some(Claim::Redis { database: *database, keys })
             }
-            _ => Err(Diagnostic::new(endpoint.span, "no client can read a view with this output")
-                .with_hint(
-                    "use `mongodb`, `redis` or `hbase`, or run the script with `notaql execute`",
-                )
-                .into()),
+            _ => None,
         }
     }
-}
 
-impl Transformation {
     /// Whether the output holds only bytes: it groups by the key's text, and has no empty record.
     pub fn writes_bytes(&self) -> bool {
         self.redis_output().is_some() || self.hbase_output().is_some()
@@ -226,6 +248,13 @@ impl Transformation {
             Output::Store(Endpoint { location: Location::Redis(keyspace), .. }) => Some(keyspace),
             _ => None,
         }
+    }
+
+    pub fn folds(&self) -> impl Iterator<Item = &Fold> {
+        self.mappings.iter().flat_map(|mapping| match &mapping.rule {
+            Rule::Aggregated { folds, .. } => folds.as_slice(),
+            _ => &[],
+        })
     }
 
     pub fn has_aggregates(&self) -> bool {

@@ -127,6 +127,25 @@ impl Location {
         }
     }
 
+    /// Whether the two could name the same records, if they are in the same store.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::MongoDb(left), Self::MongoDb(right)) => left == right,
+            (Self::HBase(left), Self::HBase(right)) => left.name == right.name,
+            (Self::Redis(left), Self::Redis(right)) => {
+                left.database == right.database
+                    && (left.prefix.starts_with(&right.prefix)
+                        || right.prefix.starts_with(&left.prefix))
+            }
+            (Self::Postgres(left), Self::Postgres(right)) => {
+                let same = |a: &Identifier, b: &Identifier| a.name.eq_ignore_ascii_case(&b.name);
+                let schemas = left.schema.as_ref().zip(right.schema.as_ref());
+                same(&left.table, &right.table) && schemas.is_none_or(|(a, b)| same(a, b))
+            }
+            _ => self.path().is_some() && self.path() == other.path(),
+        }
+    }
+
     pub fn store_kind(&self) -> StoreKind {
         match self {
             Self::MongoDb(_) => StoreKind::MongoDb,

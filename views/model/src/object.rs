@@ -42,6 +42,29 @@ impl Object {
         &self.0.aliases
     }
 
+    /// BSON has no aliases, so those of a record and of the records within it are stored beside it.
+    pub fn alias_tree(&self) -> Self {
+        let within = self.iter().filter_map(|(name, value)| {
+            let inner = value.as_object()?.alias_tree();
+            (!inner.is_empty()).then(|| (name.clone(), inner.into()))
+        });
+        Self::from_distinct(self.aliases().iter().cloned().chain(within).collect())
+    }
+
+    /// Puts back what [`Object::alias_tree`] gave.
+    pub fn with_alias_tree(mut self, tree: &Self) -> Self {
+        let mut own = Vec::new();
+        for (name, value) in tree.iter() {
+            match (self.get_mut(name), value) {
+                (Some(Value::Object(side)), Value::Object(inner)) => {
+                    *side = side.clone().with_alias_tree(inner)
+                }
+                _ => own.push((name.clone(), value.clone())),
+            }
+        }
+        if own.is_empty() { self } else { Self::with_aliases(self.entries().into(), own) }
+    }
+
     pub(crate) fn from_bson(entries: Vec<(Name, Value)>, bson: Bytes) -> Self {
         Self(Arc::new(Attributes { entries, aliases: Vec::new(), bson: Some(bson) }))
     }
@@ -93,6 +116,24 @@ impl Object {
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Name, &Value) -> bool) {
         self.edit().retain(|(name, value)| keep(name, value));
+    }
+
+    /// As [`Value::is_identical`], aliases included.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        let same = |left: &[(Name, Value)], right: &[(Name, Value)]| {
+            left.len() == right.len()
+                && left.iter().zip(right).all(|(a, b)| a.0 == b.0 && a.1.is_identical(&b.1))
+        };
+        same(self.entries(), other.entries()) && same(self.aliases(), other.aliases())
+    }
+
+    /// The value of the one attribute in `parts`, or an array of the values of several.
+    pub fn key(&self, parts: &[Name]) -> Option<Value> {
+        match parts {
+            [] => None,
+            [only] => self.get(only).cloned(),
+            _ => parts.iter().map(|part| self.get(part).cloned()).collect(),
+        }
     }
 
     /// As [`Value::detached`].

@@ -21,6 +21,19 @@ impl Value {
         }
     }
 
+    /// Whether nothing tells the two apart. Unlike `==`, this holds for NaN and not for `0.0` and `-0.0`.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Double(left), Self::Double(right)) => left.to_bits() == right.to_bits(),
+            (Self::Array(left), Self::Array(right)) => {
+                left.len() == right.len()
+                    && left.iter().zip(&**right).all(|(a, b)| a.is_identical(b))
+            }
+            (Self::Object(left), Self::Object(right)) => left.is_identical(right),
+            _ => self == other,
+        }
+    }
+
     /// MongoDB's order under the simple collation: by [`crate::Kind`], then by value.
     pub fn order(&self, other: &Self) -> Ordering {
         if let (Some(left), Some(right)) = (self.as_number(), other.as_number()) {

@@ -13,6 +13,7 @@ mod node;
 mod plan;
 mod prepared;
 mod rules;
+mod shapes;
 mod stand_ins;
 
 pub use explain::Step;
@@ -23,3 +24,4 @@ pub use plan::{
 };
 pub use prepared::Prepared;
 pub use rules::{countable, plan};
+pub use shapes::keeps_key;

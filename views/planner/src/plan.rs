@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use notaql_language::{JoinKind, Transformation, expr::Expr};
-use notaql_model::{Filter, Name, Residual, SortKey};
+use notaql_model::{Filter, Name, Residual, SortKey, Value};
 use notaql_source::{Request, pins};
 
 use crate::{JoinNode, Node, Reread, Source, TransformNode, demand::Demand};
@@ -127,6 +127,13 @@ pub struct JoinKeys {
     pub other: Expr,
     /// With several equalities, a key is an object of this many attributes.
     pub parts: usize,
+}
+
+impl JoinKeys {
+    /// A key that lacks a part equals no other.
+    pub fn is_whole(&self, key: &Value) -> bool {
+        self.parts == 1 || key.as_object().is_some_and(|key| key.len() == self.parts)
+    }
 }
 
 /// Reads only those records of a join's side that have given keys.

@@ -35,6 +35,9 @@ pub enum ReadError {
     TooManyRecords { view: Name, limit: u64 },
     #[error("the read outgrew its memory, and cannot go on on disk: {0}")]
     Spill(String),
+    /// Of a read that another system has run.
+    #[error("{0}")]
+    Remote(String),
 }
 
 impl ReadError {

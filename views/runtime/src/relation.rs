@@ -1,5 +1,5 @@
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, OnceLock},
 };
 
@@ -7,7 +7,7 @@ use arc_swap::ArcSwapOption;
 use notaql_language::{
     Diagnostic, Diagnostics, Input, MAX_NESTING, MAX_READS, Script, Transformation,
 };
-use notaql_model::{Condition, Filter, Name, Projection, Query};
+use notaql_model::{Condition, Filter, Location, Name, Projection, Query};
 use notaql_planner::{Cap, Plan, Prepared, countable};
 use notaql_source::Store;
 
@@ -125,6 +125,56 @@ impl Relation {
             size,
             unavailable: Some(state),
             prepared: ArcSwapOption::empty(),
+        }
+    }
+
+    /// What it reads of stores, itself or through views.
+    pub fn store_inputs(&self) -> Vec<(Arc<dyn Store>, Location)> {
+        let inputs = self.script.inputs_of(&self.result).into_iter();
+        let of_input = |index: usize| match self.bindings.get(index) {
+            Some(Binding::Store(store)) => {
+                vec![(store.clone(), self.script.inputs()[index].location.clone())]
+            }
+            Some(Binding::View(view)) => view.relation().store_inputs(),
+            None => Vec::new(),
+        };
+        inputs.flat_map(of_input).collect()
+    }
+
+    pub(crate) fn stores(&self) -> BTreeMap<Name, Arc<dyn Store>> {
+        self.store_inputs().into_iter().map(|(store, _)| (store.name(), store)).collect()
+    }
+
+    pub fn script(&self) -> &Script {
+        &self.script
+    }
+
+    /// Its script's text, and those of the views that it reads.
+    pub fn texts(&self) -> Vec<&str> {
+        let views = self.bindings.iter().filter_map(Binding::view);
+        [self.script.text()]
+            .into_iter()
+            .chain(views.flat_map(|view| view.relation().texts()))
+            .collect()
+    }
+
+    pub fn transformation(&self) -> &Arc<Transformation> {
+        &self.result
+    }
+
+    /// The same, with records that are [edits](notaql_language::Edit) of a target.
+    pub fn giving_edits(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            script: self.script.clone(),
+            result: Transformation { gives_edits: true, ..Transformation::clone(&self.result) }
+                .into(),
+            bindings: self.bindings.clone(),
+            positions: self.positions.clone(),
+            cap: OnceLock::new(),
+            unavailable: self.unavailable.clone(),
+            prepared: ArcSwapOption::empty(),
+            ..*self
         }
     }
 

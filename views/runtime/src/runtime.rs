@@ -4,6 +4,7 @@ use arc_swap::ArcSwap;
 
 use crate::{
     Views,
+    live::Upkeep,
     statistics::{Ledger, Statistics},
 };
 
@@ -12,6 +13,7 @@ use crate::{
 pub struct Runtime {
     views: ArcSwap<Views>,
     ledger: Ledger,
+    upkeep: Upkeep,
 }
 
 impl Runtime {
@@ -31,6 +33,7 @@ impl Runtime {
 
     pub(crate) fn publish(&self, views: Arc<Views>) {
         self.ledger.observe(&views);
+        self.upkeep.follow(&views);
         self.views.store(views);
     }
 }

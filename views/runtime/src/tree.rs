@@ -1,20 +1,20 @@
 //! Opens a relation's sources, and lays it out for the planner.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{
     FutureExt,
     future::{BoxFuture, try_join, try_join_all},
 };
 use notaql_language::{Input, Transformation};
-use notaql_model::Location;
+use notaql_model::{Location, Name};
 use notaql_planner::{Cap, JoinNode, Node, Origin, Reread, Source, TransformNode};
 use notaql_source::Store;
 
 use crate::{Binding, ReadError, Relation};
 
 impl Relation {
-    pub(crate) async fn tree(&self) -> Result<Node, ReadError> {
+    pub async fn tree(&self) -> Result<Node, ReadError> {
         self.tree_within(&[]).await
     }
 
@@ -22,6 +22,24 @@ impl Relation {
     async fn tree_within(&self, outer: &[Cap]) -> Result<Node, ReadError> {
         self.check_available()?;
         self.transformed(&self.result, &self.caps_within(outer)).await
+    }
+
+    /// Of an HBase output: those that it names, and those that it keeps from its inputs.
+    pub fn families(&self) -> BoxFuture<'_, Result<BTreeSet<Name>, ReadError>> {
+        async move {
+            let mut families = self.result.families.named.clone();
+            for &input in &self.result.families.kept_from {
+                self.check_available()?;
+                families.extend(match &self.bindings[input] {
+                    Binding::Store(store) => {
+                        store.open(&self.script.inputs()[input].location).await?.families().await?
+                    }
+                    Binding::View(view) => view.relation().families().await?,
+                });
+            }
+            Ok(families)
+        }
+        .boxed()
     }
 
     pub(crate) fn caps_within(&self, outer: &[Cap]) -> Vec<Cap> {

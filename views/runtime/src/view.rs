@@ -1,6 +1,5 @@
 use std::{collections::BTreeSet, sync::Arc};
 
-use futures::{FutureExt, future::BoxFuture};
 use notaql_language::{Diagnostics, Script};
 use notaql_model::{Claim, Location, Name, Query, StoreKind, hbase, redis::RedisType};
 use notaql_planner::Cap;
@@ -8,8 +7,11 @@ use notaql_planner::Cap;
 use crate::{
     Binding, Call, Limits, ReadError, Records, Relation,
     guard::Guard,
+    live::{Live, MaxLag, Mode, Tracking},
     merge::{Found, Merger},
+    operators::{self, BATCH},
     reading::Progress,
+    statistics::{Observer, Usage},
 };
 
 /// A script in service. It is immutable, so a read keeps the definition that it began with.
@@ -19,6 +21,7 @@ pub struct View {
     relation: Arc<Relation>,
     merger: Arc<Merger>,
     guard: Arc<Guard>,
+    live: Option<Arc<Live>>,
 }
 
 impl View {
@@ -53,7 +56,7 @@ impl View {
     fn limited(claim: Claim, location: Location, relation: Arc<Relation>, limits: Limits) -> Self {
         let guard = Arc::new(Guard::new(&relation.name, limits, &relation.bindings));
         let merger = Merger::new(relation.clone(), guard.clone()).into();
-        Self { claim, location, relation, merger, guard }
+        Self { claim, location, relation, merger, guard, live: None }
     }
 
     /// `limits` are its own, [or](Limits::or) else the configuration's.
@@ -62,6 +65,28 @@ impl View {
             self.relation.cap.get_or_init(|| Cap { view: self.name().clone(), records });
         }
         Self::limited(self.claim, self.location, self.relation, limits)
+    }
+
+    pub(crate) fn with_mode(self, mode: Mode, max_lag: MaxLag, timestamp: Option<Name>) -> Self {
+        let tracking = Tracking { max_lag, timestamp, memory: self.memory() };
+        Self { live: (!mode.is_virtual()).then(|| Live::new(mode, tracking).into()), ..self }
+    }
+
+    pub fn live(&self) -> Option<&Arc<Live>> {
+        self.live.as_ref()
+    }
+
+    pub fn max_lag(&self) -> MaxLag {
+        self.live.as_ref().map(|live| live.tracking().max_lag).unwrap_or_default()
+    }
+
+    /// The budget of each of its queries, and of its copy. In bytes.
+    pub fn memory(&self) -> usize {
+        self.guard.memory()
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.guard.observer.get().and_then(Observer::usage).unwrap_or_default()
     }
 
     pub(crate) fn guard(&self) -> &Guard {
@@ -99,25 +124,7 @@ impl View {
 
     /// The families of an HBase view. Only one that copies all of a row's families asks its sources.
     pub async fn families(&self, call: &Call) -> Result<BTreeSet<Name>, ReadError> {
-        call.in_time(self.own_and_kept_families()).await
-    }
-
-    fn own_and_kept_families(&self) -> BoxFuture<'_, Result<BTreeSet<Name>, ReadError>> {
-        async move {
-            let Relation { result, script, bindings, .. } = &*self.relation;
-            let mut families = result.families.named.clone();
-            for &input in &result.families.kept_from {
-                self.relation.check_available()?;
-                families.extend(match &bindings[input] {
-                    Binding::Store(store) => {
-                        store.open(&script.inputs()[input].location).await?.families().await?
-                    }
-                    Binding::View(view) => view.own_and_kept_families().await?,
-                });
-            }
-            Ok(families)
-        }
-        .boxed()
+        call.in_time(self.relation.families()).await
     }
 
     /// Whether it reads a store of this kind, itself or through other views.
@@ -128,12 +135,49 @@ impl View {
         })
     }
 
+    /// `None` leaves the query to the sources.
+    fn find_in_copy(&self, query: &Query, call: &Call) -> Option<Found> {
+        let (records, is_answer) = self.live.as_ref()?.candidates(query)?;
+        self.note_live_answer();
+        if is_answer && records.len() <= BATCH {
+            return Some(Found::Whole(records));
+        }
+        let records = operators::batches(records.into_iter().map(Ok));
+        let records =
+            if is_answer { records } else { operators::answer(records, query.clone(), call) };
+        Some(Found::Stream(operators::guarded(records, call.clone())))
+    }
+
+    fn note_live_answer(&self) {
+        self.guard.observer.get().inspect(|observer| observer.view().live_requests.add(1));
+    }
+
+    async fn find(&self, query: Query, call: &Call) -> Result<Found, ReadError> {
+        match self.find_in_copy(&query, call) {
+            Some(found) => Ok(found),
+            None => self.merger.read(query, call).await,
+        }
+    }
+
+    async fn count_found(&self, query: Query, call: &Call) -> Result<u64, ReadError> {
+        let is_of_all = query.filter.is_true() && query.residual.is_none();
+        if let Some(all) = self.live.as_ref().filter(|_| is_of_all).and_then(|live| live.count()) {
+            self.note_live_answer();
+            return Ok(all.saturating_sub(query.skip).min(query.limit.unwrap_or(u64::MAX)));
+        }
+        let query = Query { sort: Vec::new(), ..query };
+        match self.find_in_copy(&query, call) {
+            Some(found) => operators::count(found.into_records()).await,
+            None => self.relation.count(query, call).await,
+        }
+    }
+
     pub async fn read(&self, query: Query, call: &Call) -> Result<Records, ReadError> {
         if self.is_serving(call) {
-            return self.merger.read(query, call).await.map(Found::into_records);
+            return self.find(query, call).await.map(Found::into_records);
         }
         let (mut progress, call) = Progress::begin(&self.guard, [], call);
-        Ok(match progress.take_turn(|| self.merger.read(query, &call)).await? {
+        Ok(match progress.take_turn(|| self.find(query, &call)).await? {
             Found::Whole(records) => {
                 progress.note_returned(records.len());
                 Found::Whole(records).into_records()
@@ -145,10 +189,10 @@ impl View {
     /// How many records [`View::read`] would give.
     pub async fn count(&self, query: Query, call: &Call) -> Result<u64, ReadError> {
         if self.is_serving(call) {
-            return self.relation.count(query, call).await;
+            return self.count_found(query, call).await;
         }
         let (mut progress, call) = Progress::begin(&self.guard, [], call);
-        let count = progress.take_turn(|| self.relation.count(query, &call)).await?;
+        let count = progress.take_turn(|| self.count_found(query, &call)).await?;
         progress.note_returned(1);
         Ok(count)
     }

@@ -22,6 +22,11 @@ impl Views {
         self.named.get(name).map(|served| &served.view)
     }
 
+    /// Sorted by name.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<View>> {
+        self.named.values().map(|served| &served.view)
+    }
+
     pub fn collection(&self, db: &str, collection: &str) -> Option<&Arc<View>> {
         self.claims.collection(&Namespace { db: db.into(), collection: collection.into() })
     }

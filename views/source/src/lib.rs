@@ -1,21 +1,25 @@
 //! The traits that a store implements.
 
 mod error;
+mod follow;
 mod keeper;
 mod request;
 mod summary;
+mod target;
 mod translate;
 
 use std::{any::Any, collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use futures::{TryStreamExt, stream::BoxStream};
-use notaql_model::{Claim, Filter, Location, Name, Object, SortKey, StoreKind};
+use notaql_model::{Claim, Filter, Location, Name, Object, SortKey, StoreKind, Value};
 
 pub use error::{SourceError, SourceFault};
+pub use follow::{Bookmark, Capture, Change, Feed, Following, Opened, Survey, Update};
 pub use keeper::{Fetched, Keeper, Kept};
 pub use request::{Grade, JoinRequest, Request, pins};
 pub use summary::{Measure, Summarize, Summary};
+pub use target::{Fetch, Held, Operand, Outcome, Swap, Target, Transfer};
 pub use translate::{Clause, Leaf, Side, Translation};
 
 /// Records in batches. An error ends the stream; dropping the stream cancels the read.
@@ -55,14 +59,34 @@ pub trait Store: Send + Sync {
         None
     }
 
-    /// Starts writing the output of `notaql execute`.
+    /// Takes a request or two, and reads no records.
+    async fn survey(&self, _location: &Location) -> Result<Survey, SourceError> {
+        Ok(Survey::default())
+    }
+
+    /// Opens the log that [`Store::survey`] has named.
+    async fn follow(&self, location: &Location, _how: Following) -> Result<Opened, SourceError> {
+        Err(SourceFault::Refused(format!("{location} has no log")).of(&self.name()))
+    }
+
+    /// Lets go of the log that is kept for a [`Bookmark`] of this name, if any.
+    async fn forget(&self, _bookmark: &str) -> Result<(), SourceError> {
+        Ok(())
+    }
+
+    /// Where records are merged by key.
+    async fn target(&self, location: &Location) -> Result<Arc<dyn Target>, SourceError> {
+        Err(SourceFault::Refused(format!("{location} has no keys to merge by")).of(&self.name()))
+    }
+
+    /// Starts writing a file whole, or adding to a table that has no key.
     async fn create(&self, location: &Location) -> Result<Box<dyn Sink>, SourceError> {
-        let cause = format!("only files can be written, not {location}");
+        let cause = format!("{location} takes records by key alone");
         Err(SourceFault::Refused(cause).of(&self.name()))
     }
 }
 
-/// Where a script's records go. Dropping it unfinished leaves a file as it was.
+/// Where a script's records go. Dropping it unfinished leaves a file or table as it was.
 #[async_trait]
 pub trait Sink: Send {
     async fn write(&mut self, records: Vec<Object>) -> Result<(), SourceError>;
@@ -142,6 +166,17 @@ pub trait Table: Any + Send + Sync {
     /// Every name that a record can have, where the table declares them and they hold no objects.
     async fn columns(&self) -> Result<Option<BTreeSet<Name>>, SourceError> {
         Ok(None)
+    }
+
+    /// About `count` values of the unique key's first part, drawn at random, if that is cheap.
+    async fn random_keys(&self, _count: usize) -> Result<Option<Vec<Value>>, SourceError> {
+        Ok(None)
+    }
+
+    /// Merges its records into `target` inside the store. Says no if it cannot, or if a record was
+    /// refused: any of the others may have been written by then.
+    async fn transfer(&self, _how: &Transfer, _target: &Location) -> Result<bool, SourceError> {
+        Ok(false)
     }
 
     /// The column families of an HBase table.

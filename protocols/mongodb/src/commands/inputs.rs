@@ -75,6 +75,7 @@ impl Context<'_, '_> {
             user: self.rights.user().cloned(),
             reads: Vec::new(),
             outlasts_idling: false,
+            is_endless: false,
         }
     }
 

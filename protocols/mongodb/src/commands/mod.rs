@@ -16,6 +16,7 @@ mod refuse;
 mod standalone;
 mod statistics;
 mod transaction;
+mod watch;
 
 use notaql_model::Rejection;
 use notaql_mongodb_query::code::{self, reject};

@@ -1,12 +1,12 @@
 //! A cursor's first batch, `getMore` and `killCursors`.
 
 use notaql_model::{Rejection, Value, object};
-use notaql_mongodb_query::code::{self, reject};
+use notaql_mongodb_query::code::{self, reject, rejection};
 
 use super::{Arguments, Context, Outcome};
 use crate::{
     access::FIND,
-    cursors::{Cursor, Origin},
+    cursors::{Cursor, Idle, Origin},
     reply::{Reply, is_success},
 };
 
@@ -46,7 +46,15 @@ impl Context<'_, '_> {
         let asker = self.origin(collection, &arguments);
         let (idle, lease) =
             self.cursors.lease(id, |origin| self.check_sequel(id, origin, &asker))?;
-        let mut cursor = idle.resume().await?;
+        let mut cursor = match idle {
+            Idle::Watching(watch) => {
+                return super::watch::get_more(watch, lease, size, &arguments).await;
+            }
+            Idle::Resting(cursor) => *cursor,
+            Idle::ReadingAhead(task) => {
+                task.await.map_err(|_| rejection(code::CURSOR_KILLED, "the read was abandoned"))?
+            }
+        };
         let batch = cursor.next_batch(size, self.link.as_deref_mut()).await;
         let id = match &batch {
             Ok(batch) if !cursor.is_exhausted() => {

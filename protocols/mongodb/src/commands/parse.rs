@@ -38,7 +38,7 @@ pub(super) struct Read<'a> {
     /// None for an `aggregate` on the database.
     pub collection: Option<&'a str>,
     pub arguments: Arguments,
-    /// The stages that come before `pipeline`: those for the upstream, or a view's statistics.
+    /// The stages that come before `pipeline`: those for the upstream, a view's statistics, or its change stream.
     pub head: Vec<Value>,
     pub pipeline: Pipeline,
     pub answer: Answer,
@@ -99,6 +99,7 @@ impl Context<'_, '_> {
         }
         let is_view = collection.and_then(|it| claimant(self.views, request.db, it)).is_some();
         let first = stages.first().and_then(stage_name);
+        let is_explained = self.request.name == "explain" || arguments.is_set("explain");
         let (head, rest) = if self.link.is_some() && !is_view && first != Some("$changeStream") {
             let (head, rest) =
                 stages.split_at(stages_before_a_view(request, self.views)?.min(stages.len()));
@@ -107,7 +108,8 @@ impl Context<'_, '_> {
         } else {
             check_hint(&arguments)?;
             let is_statistics = is_view && matches!(first, Some("$collStats" | "$indexStats"));
-            let (head, rest) = stages.split_at(is_statistics.into());
+            let is_watch = is_view && first == Some("$changeStream") && !is_explained;
+            let (head, rest) = stages.split_at((is_statistics || is_watch).into());
             (head.into(), rest.into())
         };
         let variables = arguments.document("let")?;
@@ -119,7 +121,6 @@ impl Context<'_, '_> {
             return unsupported(code::INVALID_PIPELINE_OPERATOR, feature);
         }
 
-        let is_explained = self.request.name == "explain" || arguments.is_set("explain");
         if arguments.0.get("cursor").is_none() && !is_explained {
             return reject(code::FAILED_TO_PARSE, "The 'cursor' option is required");
         }

@@ -8,7 +8,7 @@ use notaql_runtime::{Call, ReadError, operators};
 use super::{
     Context, Outcome,
     inputs::Inputs,
-    parse::{Answer, Read},
+    parse::{Answer, Read, stage_name},
     statistics,
 };
 use crate::{
@@ -25,6 +25,9 @@ impl Context<'_, '_> {
         }
         let inputs = self.inputs(&read).await?;
         let Read { arguments, head, pipeline, answer, .. } = read;
+        if head.first().and_then(stage_name) == Some("$changeStream") {
+            return Box::pin(self.watch(inputs, &arguments)).await;
+        }
         let call = allowance.call();
         match answer {
             Answer::Cursor { first_batch, is_single, never_times_out } => {

@@ -4,12 +4,11 @@ use std::{collections::VecDeque, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::Fuse};
 use notaql_model::{Object, Rejection};
-use notaql_mongodb_query::code::{self, rejection};
 use notaql_runtime::{Call, ReadError, Records};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Batch;
+use super::{Batch, Watch};
 use crate::{link::Link, physical::Errands, reply::read_failure};
 
 /// After this many records, the thread's other clients have a turn.
@@ -60,6 +59,7 @@ pub struct Cursor {
 pub enum Idle {
     Resting(Box<Cursor>),
     ReadingAhead(AbortOnDropHandle<Cursor>),
+    Watching(Box<Watch>),
 }
 
 impl Cursor {
@@ -165,15 +165,6 @@ impl Cursor {
 }
 
 impl Idle {
-    pub async fn resume(self) -> Result<Cursor, Rejection> {
-        match self {
-            Self::Resting(cursor) => Ok(*cursor),
-            Self::ReadingAhead(task) => {
-                task.await.map_err(|_| rejection(code::CURSOR_KILLED, "the read was abandoned"))
-            }
-        }
-    }
-
     pub async fn close(self, link: Option<&mut Link<'_>>) {
         if let Self::Resting(cursor) = self {
             cursor.close(link).await;
@@ -186,7 +177,19 @@ mod tests {
     use futures::stream;
     use notaql_model::{Value, object};
 
+    use notaql_mongodb_query::code;
+
     use super::*;
+
+    impl Idle {
+        async fn resume(self) -> Option<Cursor> {
+            match self {
+                Self::Resting(cursor) => Some(*cursor),
+                Self::ReadingAhead(task) => task.await.ok(),
+                Self::Watching(_) => None,
+            }
+        }
+    }
     use crate::wire::MAX_DOCUMENT_BYTES;
 
     fn cursor(records: Records, allowance: Option<Duration>) -> Cursor {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod cursor;
+mod watch;
 
 use std::{
     collections::HashMap,
@@ -18,6 +19,7 @@ use tokio::time::{Instant, sleep};
 pub use self::{
     batch::Batch,
     cursor::{Allowance, Cursor, Idle},
+    watch::Watch,
 };
 use crate::access::Resource;
 
@@ -41,6 +43,8 @@ pub struct Origin {
     pub reads: Vec<Resource>,
     /// Set by `noCursorTimeout`.
     pub outlasts_idling: bool,
+    /// A change stream, which a drain does not wait for.
+    pub is_endless: bool,
 }
 
 struct Slot {
@@ -119,7 +123,9 @@ impl Cursors {
 
     /// Waits until the cursors that are open now are closed or abandoned.
     pub async fn read_out(&self) {
-        let open = Vec::from_iter(self.slots().keys().copied());
+        let open = Vec::from_iter(
+            self.slots().iter().filter(|(_, it)| !it.origin.is_endless).map(|(id, _)| *id),
+        );
         let is_read = |id| {
             self.slots().get(id).is_some_and(|it| it.is_used_within(ABANDONED, Instant::now()))
         };
@@ -179,6 +185,7 @@ mod tests {
             user: None,
             reads: Vec::new(),
             outlasts_idling: false,
+            is_endless: false,
         };
         let cursor =
             Cursor::new(stream::pending().boxed(), Allowance::default(), Errands::default());

@@ -134,7 +134,7 @@ pub(super) fn bytes(name: &Name) -> Bytes {
     Bytes::copy_from_slice(name.as_bytes())
 }
 
-fn binary(value: Bytes) -> Comparator {
+pub(super) fn binary(value: Bytes) -> Comparator {
     wire::BinaryComparator { comparable: wire::ByteArrayComparable { value } }.pack()
 }
 

@@ -7,6 +7,7 @@ mod filter;
 mod passing;
 mod reader;
 mod rows;
+mod target;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -23,7 +24,9 @@ use notaql_model::{
     Claim, Filter, Location, Name, Projection, SortKey, StoreKind, closest,
     hbase::{self, KEY, TableName, key_order},
 };
-use notaql_source::{Batches, Grade, Request, SourceError, SourceFault, Store, Table, UniqueKey};
+use notaql_source::{
+    Batches, Grade, Request, SourceError, SourceFault, Store, Table, Target, UniqueKey,
+};
 
 use self::reader::Reader;
 
@@ -101,6 +104,10 @@ impl Store for HBase {
             }
             outcome => outcome.map(drop),
         }
+    }
+
+    async fn target(&self, location: &Location) -> Result<Arc<dyn Target>, SourceError> {
+        Ok(Arc::new(self.table(location)?))
     }
 
     async fn holds(&self, claim: &Claim) -> Result<bool, SourceError> {

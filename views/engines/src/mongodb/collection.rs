@@ -2,9 +2,12 @@ use std::{future::ready, sync::Arc};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use notaql_model::{Filter, Object, Projection, SortKey, Value, location::Namespace};
+use notaql_model::{
+    Filter, Location, Object, Projection, SortKey, Value, location::Namespace, object,
+};
 use notaql_source::{
-    Batches, Grade, Request, SourceError, SourceFault, Summarize, Summary, Table, UniqueKey, pins,
+    Batches, Grade, Request, SourceError, SourceFault, Summarize, Summary, Table, Transfer,
+    UniqueKey, pins,
 };
 
 use super::{
@@ -13,7 +16,7 @@ use super::{
     key,
     server::Server,
     split::{self, Split},
-    summary,
+    summary, transfer,
 };
 
 #[derive(Clone)]
@@ -151,6 +154,23 @@ impl Table for Collection {
             ready(records.ok_or_else(|| malformed.clone()))
         };
         Ok(batches.and_then(summarized).boxed())
+    }
+
+    async fn random_keys(&self, count: usize) -> Result<Option<Vec<Value>>, SourceError> {
+        let stages = [
+            object! { "$sample" => object! { "size" => count as i64 } },
+            object! { "$project" => object! { ID => 1 } },
+        ];
+        let sample =
+            self.run(command::aggregate(&self.namespace.collection, stages)).try_concat().await?;
+        Ok(Some(sample.iter().filter_map(|document| document.get(ID).cloned()).collect()))
+    }
+
+    async fn transfer(&self, how: &Transfer, target: &Location) -> Result<bool, SourceError> {
+        match target {
+            Location::MongoDb(target) => transfer::run(self, how, target).await,
+            _ => Ok(false),
+        }
     }
 
     async fn count(&self, request: Request) -> Result<u64, SourceError> {

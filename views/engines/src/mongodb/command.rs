@@ -46,10 +46,16 @@ pub(super) fn count(collection: &str, nature: Nature, request: &Request) -> Obje
         limit(request).map(|limit| object! { "$limit" => limit }),
         Some(object! { "$count" => "n" }),
     ];
-    let pipeline: Value = stages.into_iter().flatten().map(Value::from).collect();
-    let command =
-        object! { "aggregate" => collection, "pipeline" => pipeline, "cursor" => Object::new() };
-    with_simple_collation(command, nature)
+    with_simple_collation(aggregate(collection, stages.into_iter().flatten()), nature)
+}
+
+pub(super) fn aggregate(collection: &str, stages: impl IntoIterator<Item = Object>) -> Object {
+    let pipeline: Value = stages.into_iter().map(Value::from).collect();
+    object! { "aggregate" => collection, "pipeline" => pipeline, "cursor" => Object::new() }
+}
+
+pub(super) fn simple_collation() -> Object {
+    object! { "locale" => "simple" }
 }
 
 pub(super) fn group(
@@ -138,7 +144,7 @@ fn limit(request: &Request) -> Option<Value> {
 
 fn with_simple_collation(mut command: Object, nature: Nature) -> Object {
     if nature != Nature::Collated {
-        command.insert("collation", object! { "locale" => "simple" });
+        command.insert("collation", simple_collation());
     }
     command
 }

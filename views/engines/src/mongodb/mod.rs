@@ -1,5 +1,6 @@
 //! MongoDB as a source.
 
+mod changes;
 mod collection;
 mod command;
 mod cursor;
@@ -12,13 +13,17 @@ mod key;
 mod server;
 mod split;
 mod summary;
+mod target;
+mod transfer;
 mod url;
 
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use notaql_model::{Claim, Location, Name, StoreKind, location::Namespace};
-use notaql_source::{Keeper, SourceError, SourceFault, Store, Table};
+use notaql_source::{
+    Following, Keeper, Opened, SourceError, SourceFault, Store, Survey, Table, Target,
+};
 
 use self::{
     facts::{Nature, RecentFacts},
@@ -84,6 +89,19 @@ impl Store for MongoDb {
             self.near_spelling(namespace).await.map(|near| format!("; did you mean {near}?"));
         let missing = format!("collection {namespace}{}", hint.unwrap_or_default());
         Err(SourceFault::NotFound(missing).of(&self.server.name))
+    }
+
+    async fn survey(&self, location: &Location) -> Result<Survey, SourceError> {
+        changes::survey(&*self.facts.of(&self.server, self.namespace(location)?).await?).await
+    }
+
+    async fn follow(&self, location: &Location, how: Following) -> Result<Opened, SourceError> {
+        changes::follow(&*self.facts.of(&self.server, self.namespace(location)?).await?, how).await
+    }
+
+    async fn target(&self, location: &Location) -> Result<Arc<dyn Target>, SourceError> {
+        let (server, namespace) = (self.server.clone(), self.namespace(location)?.clone());
+        Ok(Arc::new(target::Documents { server, namespace }))
     }
 
     async fn holds(&self, claim: &Claim) -> Result<bool, SourceError> {

@@ -1,7 +1,6 @@
 //! The driver: its connections, its commands and its errors.
 
 use std::{
-    path::Path,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -11,11 +10,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use mongodb::{
     Client,
     error::{Error, ErrorKind},
-    options::{ClientOptions, ConnectionString, ReadConcernLevel, RunCursorCommandOptions},
+    options::{
+        Acknowledgment, ClientOptions, ConnectionString, ReadConcernLevel, RunCursorCommandOptions,
+        WriteConcern,
+    },
     raw_batch_cursor::RawBatchCursor,
 };
 use notaql_connection::ClientTls;
-use notaql_model::{Name, Object, bson::BsonError};
+use notaql_model::{Name, Object, Path, bson::BsonError};
 use notaql_source::{Batches, SourceError, SourceFault};
 use tokio::{sync::OnceCell, time::Instant};
 
@@ -47,7 +49,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub fn new(name: Name, url: &str, folder: &Path) -> Result<Self, SourceError> {
+    pub fn new(name: Name, url: &str, folder: &std::path::Path) -> Result<Self, SourceError> {
         let (mut url, tls) = url::parse(&name, url, folder)
             .map_err(|cause| crate::misconfigured(cause).of(&name))?;
         // The two differ only in that `available` also returns the copy that a shard gave away.
@@ -126,12 +128,64 @@ impl Server {
     pub fn encoded(&self, command: &Object) -> Result<RawDocumentBuf, SourceFault> {
         let unsendable = |error: BsonError| SourceFault::Refused(error.to_string());
         let mut encoded = notaql_model::bson::to_raw(command).map_err(unsendable)?;
-        let reads_documents = || command.get("find").or(command.get("aggregate")).is_some();
+        let reads_documents = || {
+            command.get("find").or(command.get("aggregate")).is_some()
+                && command.get("readConcern").is_none()
+        };
         if let Some(concern) = self.url.read_concern.as_ref().filter(|_| reads_documents()) {
             let concern = bson::serialize_to_raw_document_buf(concern);
             encoded.append(bson::cstr!("readConcern"), concern.map_err(|e| unsendable(e.into()))?);
         }
         Ok(encoded)
+    }
+
+    /// Sends a command to the primary, once, and gives its reply.
+    pub async fn tell(&self, db: &str, command: &Object) -> Result<Object, SourceError> {
+        self.watched(async {
+            let database = self.client().await.map_err(fault)?.database(db);
+            let reply =
+                database.run_raw_command(self.encoded(command)?).as_raw().await.map_err(fault)?;
+            let reply = notaql_model::bson::decode(reply.into_bytes().into());
+            reply.map_err(|error| SourceFault::BadData(error.to_string()))
+        })
+        .await
+    }
+
+    /// As [`Server::tell`], under the URL's write concern, which the driver leaves out of raw commands.
+    pub async fn write(&self, db: &str, mut command: Object) -> Result<Object, SourceError> {
+        let refused = |cause: String| SourceFault::Refused(cause).of(&self.name);
+        // An unacknowledged write would hide conflicts.
+        let is_acknowledged = |it: &&WriteConcern| it.w != Some(Acknowledgment::Nodes(0));
+        if let Some(concern) = self.url.write_concern.as_ref().filter(is_acknowledged) {
+            let concern = bson::serialize_to_vec(concern).map_err(|it| refused(it.to_string()))?;
+            let concern = notaql_model::bson::decode(concern.into());
+            command.insert("writeConcern", concern.map_err(|it| refused(it.to_string()))?);
+        }
+        let reply = self.tell(db, &command).await?;
+        match Path::dotted("writeConcernError.errmsg").follow(&reply.clone().into()) {
+            Some(cause) => {
+                Err(SourceFault::Unreachable(format!("a write is not confirmed: {cause}"))
+                    .of(&self.name))
+            }
+            None => Ok(reply),
+        }
+    }
+
+    /// Opens a cursor on the primary. Each `getMore` waits this long for news, if it is given.
+    pub async fn primary_cursor(
+        &self,
+        db: &str,
+        command: &Object,
+        wait: Option<Duration>,
+    ) -> Result<RawBatchCursor, SourceFault> {
+        let database = self.client().await.map_err(fault)?.database(db);
+        let command = self.encoded(command)?;
+        retried(|| {
+            let mut options = RunCursorCommandOptions::default();
+            (options.batch_size, options.max_time) = (Some(BATCH_SIZE.unsigned_abs()), wait);
+            database.run_raw_cursor_command(command.clone()).with_options(options).batch()
+        })
+        .await
     }
 
     pub async fn watched<T>(

@@ -75,7 +75,7 @@ const NAMES: &str = "
 /// Changes with whatever a plan may rely on: the columns, their types and the primary key.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Stamp {
-    oid: u32,
+    pub oid: u32,
     /// Quoted, and with its schema.
     pub name: String,
     kind: String,
@@ -100,7 +100,7 @@ impl Stamp {
     }
 
     /// An ordinary table with no heirs.
-    fn stands_alone(&self) -> bool {
+    pub fn stands_alone(&self) -> bool {
         self.kind == "r" && !self.has_heirs
     }
 }

@@ -14,7 +14,7 @@ use crate::liveness::{PATIENCE, while_alive};
 
 /// The texts of values must not depend on the server's or the user's settings. Compiling a
 /// filter with thousands of parts takes far longer than running it.
-const SETTINGS: &str = "SET default_transaction_read_only = on; SET TimeZone = 'UTC'; \
+pub(super) const SETTINGS: &str = "SET default_transaction_read_only = on; SET TimeZone = 'UTC'; \
     SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'iso_8601'; SET extra_float_digits = 3; \
     SET bytea_output = 'hex'; SET jit = off";
 
@@ -26,7 +26,7 @@ const STATE: &str =
 
 pub(super) struct Host {
     pub address: String,
-    config: Config,
+    pub config: Config,
     tls: Option<ClientTls>,
     patience: Duration,
     /// Probes have a connection of their own, since slow queries can fill the pool.
@@ -102,7 +102,7 @@ impl Host {
         };
     }
 
-    fn connector(&self) -> Result<Option<MakeRustlsConnect>, SourceFault> {
+    pub fn connector(&self) -> Result<Option<MakeRustlsConnect>, SourceFault> {
         let config = self.tls.as_ref().map(ClientTls::config).transpose();
         Ok(config.map_err(crate::misconfigured)?.map(|it| MakeRustlsConnect::new((**it).clone())))
     }
@@ -144,13 +144,19 @@ async fn fits(client: &Client, target: Target) -> Result<bool, Error> {
     }))
 }
 
+pub(super) fn refused(code: &str, message: &str) -> SourceFault {
+    let text = format!("{message} ({code})");
+    // The server is starting or stopping, or has ended this session.
+    if code.starts_with("57P") {
+        SourceFault::Unreachable(text)
+    } else {
+        SourceFault::Refused(text)
+    }
+}
+
 pub(super) fn fault(error: Error) -> SourceFault {
     if let Some(refusal) = error.as_db_error() {
-        let code = refusal.code().code();
-        let text = format!("{} ({code})", refusal.message());
-        // The server is starting or stopping, or has ended this session.
-        let is_gone = code.starts_with("57P");
-        return if is_gone { SourceFault::Unreachable(text) } else { SourceFault::Refused(text) };
+        return refused(refusal.code().code(), refusal.message());
     }
     match error.source() {
         Some(cause) if cause.is::<io::Error>() => SourceFault::Unreachable(cause.to_string()),

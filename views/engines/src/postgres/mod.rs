@@ -1,20 +1,25 @@
 //! PostgreSQL as a source.
 
 mod catalog;
+mod changes;
 mod column;
 mod decode;
+mod decoded;
 mod filter;
 mod host;
 mod join;
 mod keeper;
 mod literal;
 mod lookup;
+mod recordset;
+mod replication;
 mod rows;
 mod select;
 mod server;
 mod sql;
 mod summary;
 mod table;
+mod target;
 mod url;
 
 use std::{
@@ -26,9 +31,17 @@ use std::{
 
 use async_trait::async_trait;
 use notaql_model::{Claim, Location, Name, StoreKind, location::TableName};
-use notaql_source::{Keeper, SourceError, SourceFault, Store, Table};
+use notaql_source::{
+    Following, Keeper, Opened, Sink, SourceError, SourceFault, Store, Survey, Table, Target,
+};
 
-use self::{catalog::Relation, server::Server, table::PostgresTable};
+use self::{
+    catalog::Relation,
+    recordset::Recordset,
+    server::Server,
+    table::PostgresTable,
+    target::{Appender, Rows},
+};
 
 /// A relation's stamp covers all that an answer depends on. The rest, its indexes, may be this old.
 const RELATION_LIFETIME: Duration = Duration::from_secs(5);
@@ -41,6 +54,10 @@ pub(crate) struct Postgres {
 impl Postgres {
     pub(crate) fn new(name: Name, url: &str, folder: &Path) -> Result<Self, SourceError> {
         Ok(Self { server: Server::new(name, url, folder)?.into(), tables: Mutex::default() })
+    }
+
+    async fn recordset(&self, location: &Location) -> Result<Recordset, SourceError> {
+        Recordset::of(&*self.table(location).await?).await
     }
 
     /// Asks for the stamp each time, so that the read after an `ALTER TABLE` is planned for it.
@@ -89,6 +106,26 @@ impl Store for Postgres {
         let probe = self.table(location).await?.relation.lock();
         let probe = probe.as_str();
         self.server.ask(|session| async move { session.client.batch_execute(probe).await }).await
+    }
+
+    async fn survey(&self, location: &Location) -> Result<Survey, SourceError> {
+        changes::survey(&*self.table(location).await?).await
+    }
+
+    async fn follow(&self, location: &Location, how: Following) -> Result<Opened, SourceError> {
+        changes::follow(self.recordset(location).await?, how).await
+    }
+
+    async fn forget(&self, bookmark: &str) -> Result<(), SourceError> {
+        changes::drop_slot(&self.server, bookmark).await
+    }
+
+    async fn target(&self, location: &Location) -> Result<Arc<dyn Target>, SourceError> {
+        Ok(Arc::new(Rows(self.recordset(location).await?)))
+    }
+
+    async fn create(&self, location: &Location) -> Result<Box<dyn Sink>, SourceError> {
+        Ok(Box::new(Appender::begin(self.recordset(location).await?).await?))
     }
 
     async fn holds(&self, _claim: &Claim) -> Result<bool, SourceError> {

@@ -47,9 +47,18 @@ impl Query {
     /// Locks the relations, checks that they are as they were planned for, and reads, all in one
     /// round trip.
     pub async fn run(self, server: &Arc<Server>) -> Result<Batches, SourceError> {
+        self.run_after(BEGIN, server).await
+    }
+
+    /// The same, in the transaction that `begin` starts.
+    pub async fn run_after(
+        self,
+        begin: &str,
+        server: &Arc<Server>,
+    ) -> Result<Batches, SourceError> {
         let Self { statement, relations, decode } = self;
         let locks: Vec<_> = relations.iter().map(|relation| relation.lock()).collect();
-        let begin = format!("{BEGIN}; {}", locks.join("; "));
+        let begin = format!("{begin}; {}", locks.join("; "));
         let (begin, statement, planned) = (&begin, &statement, &relations);
         let start = |session: Session| async move {
             let mut stamps = Vec::new();

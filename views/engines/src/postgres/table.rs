@@ -40,7 +40,7 @@ impl PostgresTable {
         Query { statement: sql.into_statement(), relations: vec![self.relation.clone()], decode }
     }
 
-    fn records(&self, request: &Request) -> Query {
+    pub fn records(&self, request: &Request) -> Query {
         let summarize = request.summarize.as_ref();
         if let Some(grouping) = summarize.and_then(|it| Grouping::new(&self.relation, it)) {
             let sql = grouping.grouped(self.matching(grouping.items(), request));

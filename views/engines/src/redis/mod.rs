@@ -4,11 +4,13 @@ mod cluster;
 mod deployment;
 mod keys;
 mod node;
+mod notifications;
 mod page;
 mod reader;
 mod replicas;
 mod scan;
 mod session;
+mod target;
 
 use std::{
     collections::HashMap,
@@ -23,7 +25,10 @@ use notaql_model::{
     location::Keyspace,
     redis::{KEY, RedisType},
 };
-use notaql_source::{Batches, Grade, Request, SourceError, SourceFault, Store, Table, UniqueKey};
+use notaql_source::{
+    Batches, Following, Grade, Opened, Request, SourceError, SourceFault, Store, Survey, Table,
+    Target, UniqueKey,
+};
 
 use self::{deployment::Deployment, reader::Reader, scan::Scan, session::Session};
 
@@ -48,6 +53,14 @@ impl Redis {
             Location::Redis(keyspace) => Ok(keyspace),
             other => Err(SourceFault::NotFound(other.to_string()).of(&self.deployment.name)),
         }
+    }
+
+    fn keys(&self, location: &Location) -> Result<Keys, SourceError> {
+        let keyspace = self.keyspace(location)?.clone();
+        let mut last_types = crate::lock(&self.last_types);
+        let last_type =
+            last_types.entry((keyspace.database, keyspace.prefix.clone())).or_default().clone();
+        Ok(Keys { deployment: self.deployment.clone(), keyspace, last_type })
     }
 
     async fn has_any(&self, database: u32, keys: &RedisKeys) -> Result<bool, SourceFault> {
@@ -76,11 +89,23 @@ impl Store for Redis {
     }
 
     async fn open(&self, location: &Location) -> Result<Arc<dyn Table>, SourceError> {
-        let keyspace = self.keyspace(location)?.clone();
-        let mut last_types = crate::lock(&self.last_types);
-        let last_type =
-            last_types.entry((keyspace.database, keyspace.prefix.clone())).or_default().clone();
-        Ok(Arc::new(Keys { deployment: self.deployment.clone(), keyspace, last_type }))
+        Ok(Arc::new(self.keys(location)?))
+    }
+
+    async fn survey(&self, location: &Location) -> Result<Survey, SourceError> {
+        notifications::survey(&self.keys(location)?)
+            .await
+            .map_err(|it| it.of(&self.deployment.name))
+    }
+
+    async fn follow(&self, location: &Location, how: Following) -> Result<Opened, SourceError> {
+        notifications::follow(self.keys(location)?, how)
+            .await
+            .map_err(|it| it.of(&self.deployment.name))
+    }
+
+    async fn target(&self, location: &Location) -> Result<Arc<dyn Target>, SourceError> {
+        Ok(Arc::new(target::Values::new(self.deployment.clone(), self.keyspace(location)?.clone())))
     }
 
     /// A prefix with no keys yet is no fault: Redis has nothing to create beforehand.

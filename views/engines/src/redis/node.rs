@@ -10,9 +10,13 @@ use notaql_connection::{Address, ClientTls};
 use notaql_source::SourceFault;
 use redis::{
     AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, RedisError,
-    Value as Reply, aio::MultiplexedConnection,
+    Value as Reply,
+    aio::{MultiplexedConnection, PubSub},
 };
-use tokio::sync::OnceCell;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::OnceCell,
+};
 use tokio_util::{either::Either, task::AbortOnDropHandle};
 
 use crate::liveness::while_alive;
@@ -66,7 +70,9 @@ impl Node {
         crate::lock(&self.links)
     }
 
-    async fn open(&self, database: u32) -> Result<Connection, SourceFault> {
+    async fn stream(
+        &self,
+    ) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send + use<>, SourceFault> {
         let stream = match &self.tls {
             None => self.address.connect().await.map(Either::Left),
             Some(tls) => {
@@ -74,8 +80,22 @@ impl Node {
                 tls.connect(&self.address).await.map(Either::Right)
             }
         };
-        let stream = stream.map_err(|cause| SourceFault::Unreachable(cause.to_string()))?;
-        let login = self.login.clone().set_db(database.into());
+        stream.map_err(|cause| SourceFault::Unreachable(cause.to_string()))
+    }
+
+    /// A connection of its own, which receives the messages of the channels that match.
+    pub async fn subscribe(&self, pattern: &[u8]) -> Result<PubSub, SourceFault> {
+        let subscribe = async {
+            let mut messages =
+                PubSub::new(&self.login, self.stream().await?).await.map_err(fault)?;
+            messages.psubscribe(pattern).await.map_err(fault)?;
+            Ok(messages)
+        };
+        while_alive(subscribe, self.patience, || async { self.connect(0).await.map(drop) }).await
+    }
+
+    async fn open(&self, database: u32) -> Result<Connection, SourceFault> {
+        let (stream, login) = (self.stream().await?, self.login.clone().set_db(database.into()));
         // `while_alive` takes the place of the timeout.
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let (requests, driver) =

@@ -160,7 +160,7 @@ async fn read_watched(
 
 /// Redis's order is kept, since a small hash's is the one it was written in.
 /// A later page of a scan may repeat an element.
-fn stored(
+pub(super) fn stored(
     value_type: RedisType,
     mut cells: Vec<Bytes>,
     is_paged: bool,

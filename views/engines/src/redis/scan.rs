@@ -24,14 +24,7 @@ pub(super) struct Scan {
 
 impl Scan {
     pub fn new(prefix: &[u8], only: Option<RedisType>) -> Self {
-        let mut pattern = Vec::new();
-        for &byte in prefix {
-            if br"*?[]\".contains(&byte) {
-                pattern.push(b'\\');
-            }
-            pattern.push(byte);
-        }
-        pattern.push(b'*');
+        let pattern = pattern(prefix);
         Self { pattern, only, parts: None, cursor: 0, seen: HashSet::new() }
     }
 
@@ -67,6 +60,19 @@ impl Scan {
         }
         Ok(Some(keys))
     }
+}
+
+/// Matches what starts with `prefix`.
+pub(super) fn pattern(prefix: &[u8]) -> Vec<u8> {
+    let mut pattern = Vec::new();
+    for &byte in prefix {
+        if br"*?[]\".contains(&byte) {
+            pattern.push(b'\\');
+        }
+        pattern.push(byte);
+    }
+    pattern.push(b'*');
+    pattern
 }
 
 impl fmt::Display for Scan {

@@ -26,6 +26,8 @@ pub(super) struct Session {
     channels: HashMap<Address, Channel>,
     /// Set if the URL prefers them.
     replicas: Option<Replicas>,
+    /// Its commands write, so none may be sent again once it could have arrived.
+    writes: bool,
 }
 
 /// A command for a cluster, and how far it has come.
@@ -40,12 +42,24 @@ impl Session {
     pub fn shared(deployment: Arc<Deployment>, database: u32) -> Self {
         let replicas = deployment.prefers_replicas().then(|| Replicas::new(deployment.clone()));
         let channels = HashMap::new();
-        Self { deployment, database, open: Channel::shared, layout: None, channels, replicas }
+        Self {
+            deployment,
+            database,
+            open: Channel::shared,
+            layout: None,
+            channels,
+            replicas,
+            writes: false,
+        }
     }
 
     /// With connections that no other read uses.
     pub fn own(deployment: Arc<Deployment>, database: u32) -> Self {
         Self { open: Channel::own, ..Self::shared(deployment, database) }
+    }
+
+    pub fn for_writes(deployment: Arc<Deployment>, database: u32) -> Self {
+        Self { replicas: None, writes: true, ..Self::own(deployment, database) }
     }
 
     /// The server that is thought to have the key.
@@ -127,6 +141,10 @@ impl Session {
         let mut errands: Vec<_> = commands.into_iter().map(errand).collect();
         for _ in 0..MAX_HOPS {
             if let Err(fault) = self.hop(&slots, &mut errands).await {
+                if self.writes {
+                    self.deployment.forget();
+                    return Err(fault);
+                }
                 // Another node may have taken over.
                 slots = self.find_cluster().await.ok().filter(|new| *new != slots).ok_or(fault)?;
                 errands.iter_mut().for_each(|errand| errand.redirect = None);

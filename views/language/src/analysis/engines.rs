@@ -6,7 +6,6 @@ use super::{
     Analysis,
     arguments::Arguments,
     links::MAX_INPUTS,
-    not_yet,
     resolver::{Resolver, Root},
     shape::Shape,
 };
@@ -48,8 +47,8 @@ impl Analysis<'_> {
                     analysis.report(Diagnostic::new(call.span, format!("`{engine}` is only an input")));
                     None
                 }
-                "postgres" => {
-                    analysis.report(not_yet(call.span, "writing to PostgreSQL is"));
+                "postgres" if arguments.has("table2") || arguments.has("joinPredicate") => {
+                    analysis.report(Diagnostic::new(call.span, "an output is one table"));
                     None
                 }
                 _ => {

@@ -9,6 +9,7 @@ mod links;
 mod locations;
 mod mappings;
 mod paths;
+mod repeats;
 mod resolver;
 mod shape;
 
@@ -79,7 +80,8 @@ pub fn compile(text: &str, functions: &Functions) -> Result<Script, Diagnostics>
     if !analysis.faults.is_empty() {
         return Err(analysis.faults.into_iter().collect());
     }
-    Ok(Script { text: text.into(), transformations, inputs: analysis.inputs })
+    let script = Script { text: text.into(), transformations, inputs: analysis.inputs };
+    repeats::check(&script).map(|()| script)
 }
 
 impl Analysis<'_> {
@@ -112,19 +114,18 @@ impl Analysis<'_> {
         Some(Transformation {
             input,
             output,
+            repeat: tree.repeat.clone(),
             in_filter,
             out_filter,
             key,
             mappings,
             families,
             mentions,
+            gives_edits: false,
         })
     }
 
     fn check_clauses(&mut self, tree: &tree::Transformation) {
-        if let Some(span) = tree.repeat {
-            self.report(Diagnostic::new(span, "`REPEAT` is not supported yet"));
-        }
         let required = [
             (tree.input.is_none(), "`IN-ENGINE`", "IN-ENGINE: csv(path <- 'people.csv'),"),
             (tree.output.is_none(), "`OUT-ENGINE`", "OUT-ENGINE: json(path <- '-'),"),

@@ -50,6 +50,9 @@ impl Shape {
 
     pub fn of_output(output: Option<&Output>) -> Self {
         match output {
+            Some(Output::Store(Endpoint { location: Location::Postgres(_), .. })) => {
+                Self::default()
+            }
             Some(Output::Store(Endpoint { location, .. })) => Self::of(location),
             _ => Self::default(),
         }

@@ -50,7 +50,7 @@ impl Direct {
             Some(key) => key.value.may_be_list(),
             None => mappings.iter().any(|mapping| is_list(&mapping.rule)),
         };
-        if fans_out || mappings.len() > MAX_FAN_OUT {
+        if fans_out || transformation.gives_edits || mappings.len() > MAX_FAN_OUT {
             return None;
         }
         let mut fields: Vec<_> = mappings.iter().map(Field::of).collect::<Option<_>>()?;

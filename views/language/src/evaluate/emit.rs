@@ -63,6 +63,22 @@ impl Emission {
         values.chain(&mut self.key).for_each(|value| *value = value.detached());
     }
 
+    /// Roughly the memory that it keeps alive, for budgets.
+    pub fn footprint(&self) -> usize {
+        let cell = |cell: &Cell| {
+            let values = match &cell.content {
+                Content::Value(value) => value.iter().map(Value::footprint).sum(),
+                Content::Folds(folds) => {
+                    size_of_val(&folds[..])
+                        + folds.iter().flatten().map(Value::footprint).sum::<usize>()
+                }
+                Content::Partials(_) => 0,
+            };
+            size_of::<Cell>() + size_of_val(&cell.computed_target[..]) + values
+        };
+        size_of::<Self>() + self.cells.iter().map(cell).sum::<usize>()
+    }
+
     /// Makes this stand for many records. `partials` has one for each fold of each mapping, in order.
     pub fn summarize(&mut self, transformation: &Transformation, partials: &[Partial]) {
         let folds = |mapping: &Mapping| match &mapping.rule {

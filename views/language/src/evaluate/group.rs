@@ -10,6 +10,7 @@ use notaql_model::{
 
 use super::{
     draft::{Draft, measure},
+    edit::Notes,
     emit::{Content, Emission},
     expression::Scope,
     member::Member,
@@ -18,21 +19,21 @@ use super::{
 use crate::{Fault, Fold, Mapping, Output, Rule, Segment, Transformation, functions::Accumulator};
 
 /// The cells of one output record, as far as they are known.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Group {
-    key: Option<Value>,
+    pub(super) key: Option<Value>,
     /// By mapping.
-    cells: Vec<Cells>,
+    pub(super) cells: Vec<Cells>,
 }
 
-#[derive(Debug)]
-enum Cells {
+#[derive(Clone, Debug)]
+pub(super) enum Cells {
     Named(Option<CellState>),
     Computed(Box<IndexMap<Vec<Name>, Option<CellState>>>),
 }
 
-#[derive(Debug)]
-enum CellState {
+#[derive(Clone, Debug)]
+pub(super) enum CellState {
     Value(Value),
     /// Different values came. It is an error only once the record is finished.
     Collision,
@@ -42,14 +43,7 @@ enum CellState {
 impl Group {
     /// An empty group for this emission's key.
     pub fn new(transformation: &Transformation, emission: &Emission) -> Self {
-        let cells = |mapping: &Mapping| match mapping.is_computed() {
-            true => Cells::Computed(Box::default()),
-            false => Cells::Named(None),
-        };
-        Self {
-            key: emission.key.clone().filter(|_| transformation.key.is_some()),
-            cells: transformation.mappings.iter().map(cells).collect(),
-        }
+        Self::for_key(transformation, emission.key.clone())
     }
 
     /// Roughly the memory of an empty group.
@@ -75,10 +69,7 @@ impl Group {
     ) -> Result<usize, Fault> {
         let mut growth = 0;
         for cell in emission.cells {
-            let state = match &mut self.cells[cell.mapping] {
-                Cells::Named(state) => state,
-                Cells::Computed(states) => states.entry(cell.computed_target).or_default(),
-            };
+            let state = self.cells[cell.mapping].at(cell.computed_target);
             match (cell.content, &transformation.mappings[cell.mapping].rule) {
                 (Content::Value(Some(value)), _) => growth += write(state, value),
                 (Content::Folds(arguments), Rule::Aggregated { folds, .. }) => {
@@ -222,6 +213,8 @@ impl Group {
                 }
             }
         }
+        let notes = (transformation.gives_edits)
+            .then(|| Notes::of(transformation, &computed, &dropped, &named));
         // A longer path edits inside a shorter one, as a named mapping does.
         computed.sort_by_cached_key(|target, _| target.len());
         computed.into_iter().for_each(|(target, value)| draft.set(&target, value));
@@ -246,12 +239,22 @@ impl Group {
                 None => draft.remove(target),
             }
         }
-        draft.into_record()
+        let record = draft.into_record()?;
+        Ok(notes.into_iter().fold(record, Notes::attached))
+    }
+}
+
+impl Cells {
+    pub(super) fn at(&mut self, computed_target: Vec<Name>) -> &mut Option<CellState> {
+        match self {
+            Self::Named(state) => state,
+            Self::Computed(states) => states.entry(computed_target).or_default(),
+        }
     }
 }
 
 /// Gives roughly the bytes that the cell grew by.
-fn write(state: &mut Option<CellState>, value: Value) -> usize {
+pub(super) fn write(state: &mut Option<CellState>, value: Value) -> usize {
     match state {
         None => {
             let growth = size_of::<CellState>() + value.footprint();
@@ -265,7 +268,7 @@ fn write(state: &mut Option<CellState>, value: Value) -> usize {
 }
 
 /// A cell's accumulators, started if this is its first record.
-fn folding<'a>(
+pub(super) fn folding<'a>(
     state: &'a mut Option<CellState>,
     folds: &[Fold],
     growth: &mut usize,
@@ -317,6 +320,7 @@ impl Transformation {
                 record.remove("_id");
                 Ok(Some(record))
             }
+            _ if self.gives_edits => Ok(Some(record)),
             Location::Redis(keyspace) => {
                 let (Some(key), Some(value)) = (record.get(redis::KEY), record.get(redis::VALUE))
                 else {

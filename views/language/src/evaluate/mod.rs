@@ -3,15 +3,20 @@
 
 mod direct;
 mod draft;
+mod edit;
 mod emit;
 mod expression;
 mod group;
 mod member;
 pub(crate) mod operators;
 mod outcome;
+mod partial;
 mod rows;
+mod tally;
 
 pub use direct::{Direct, Mapped};
+pub use edit::Edit;
 pub use emit::Emission;
 pub use group::Group;
 pub use member::Member;
+pub use tally::Tally;

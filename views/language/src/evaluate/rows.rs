@@ -60,7 +60,9 @@ impl Transformation {
     /// An HBase output whose mappings all name one column, and whose records no filter reads.
     pub(super) fn plain_hbase_output(&self) -> Option<&hbase::Table> {
         self.hbase_output().filter(|_| {
-            self.out_filter.is_none() && self.mappings.iter().all(|it| it.column().is_some())
+            !self.gives_edits
+                && self.out_filter.is_none()
+                && self.mappings.iter().all(|it| it.column().is_some())
         })
     }
 

@@ -24,13 +24,13 @@ pub enum Aggregate {
 }
 
 /// An aggregate part of the way through its values.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Accumulator {
     aggregate: Aggregate,
     state: State,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum State {
     Sum(Box<Sum>),
     Count(i64),
@@ -62,6 +62,12 @@ impl Aggregate {
             Self::Implode(_) => "IMPLODE",
             Self::User(name, _) => name,
         }
+    }
+
+    /// Whether the same values can give another result in another order.
+    pub fn minds_order(&self) -> bool {
+        use Aggregate::*;
+        !matches!(self, Sum | Avg | Min | Max | Count | CountDistinct)
     }
 
     pub(crate) fn start(&self) -> Result<Accumulator, Fault> {
@@ -129,6 +135,49 @@ impl Accumulator {
             }
         }
         Ok(0)
+    }
+
+    /// Takes back a value that it was given. Says no if that cannot be done without the others.
+    pub fn retract(&mut self, value: &Value) -> bool {
+        match (&self.aggregate, &mut self.state) {
+            (Aggregate::List, _) => false,
+            _ if value.is_null() => true,
+            (_, State::Sum(sum)) => sum.retract(value),
+            (_, State::Count(count)) => {
+                *count -= 1;
+                true
+            }
+            (Aggregate::Min, State::One(Some(least))) => value.order(least).is_gt(),
+            (Aggregate::Max, State::One(Some(most))) => value.order(most).is_lt(),
+            _ => false,
+        }
+    }
+
+    pub fn into_partial(self) -> Value {
+        match self.state {
+            State::Sum(sum) => sum.to_partial(),
+            State::Count(count) => count.into(),
+            State::One(kept) => kept.into_iter().collect(),
+            State::All(values) => values.into(),
+            State::Distinct(values) => values.into_iter().map(|Key(value)| value).collect(),
+        }
+    }
+
+    /// Takes in what [`Accumulator::into_partial`] gave for later values.
+    pub fn merge_partial(&mut self, partial: &Value) -> Result<(), Fault> {
+        match (&self.aggregate, &mut self.state, partial) {
+            (_, State::Sum(sum), _) => sum.merge_partial(partial).ok_or(Fault::Partial)?,
+            (_, State::Count(count), Value::Int64(more)) => *count = count.saturating_add(*more),
+            (Aggregate::User(_, function), State::One(Some(state)), Value::Array(later)) => {
+                let later = later.first().ok_or(Fault::Partial)?;
+                *state = self.aggregate.outcome(function.merge(state, later))?;
+            }
+            (.., Value::Array(values)) => {
+                values.iter().try_for_each(|value| self.update(value.clone()).map(drop))?;
+            }
+            _ => return Err(Fault::Partial),
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<Option<Value>, Fault> {

@@ -20,25 +20,29 @@ type Subtotal = dec::Decimal<18>;
 pub struct Sum {
     terms: i64,
     integers: i128,
-    is_wide: bool,
+    /// How many terms have 64 bits.
+    wide_terms: i64,
     /// Doubles that add up to the exact sum, the smallest first (Shewchuk's algorithm).
     partials: Vec<f64>,
     huge_multiples: i128,
     /// The sum of the terms that are infinite or NaN.
     not_finite: f64,
-    has_doubles: bool,
-    /// By exponent.
-    decimals: BTreeMap<i32, Subtotal>,
+    double_terms: i64,
+    /// By exponent, each with the number of its terms.
+    decimals: BTreeMap<i32, (Subtotal, i64)>,
 }
 
 impl Sum {
     /// What is no number counts as 0.
     pub fn add(&mut self, value: &Value) {
         self.terms += 1;
-        self.is_wide |= matches!(value, Value::Int64(_));
+        self.wide_terms += i64::from(matches!(value, Value::Int64(_)));
         match value.as_number() {
             Some(Number::Integer(integer)) => self.integers += i128::from(integer),
-            Some(Number::Double(double)) => self.add_double(double),
+            Some(Number::Double(double)) => {
+                self.double_terms += 1;
+                self.add_double(double);
+            }
             Some(Number::Decimal(decimal)) => self.add_decimal(decimal.to_operand()),
             None => {}
         }
@@ -52,8 +56,59 @@ impl Sum {
         self.terms = terms;
     }
 
+    /// Takes back a term, unless it is infinite or NaN. The sum is exact, so no trace of it stays.
+    pub fn retract(&mut self, value: &Value) -> bool {
+        self.terms -= 1;
+        self.wide_terms -= i64::from(matches!(value, Value::Int64(_)));
+        match value.as_number() {
+            Some(Number::Integer(integer)) => self.integers -= i128::from(integer),
+            Some(Number::Double(double)) if double.is_finite() => {
+                self.double_terms -= 1;
+                self.add_double(-double);
+            }
+            Some(Number::Decimal(decimal)) if decimal.to_operand().is_finite() => {
+                let decimal = decimal.to_operand();
+                self.add_decimals(decimal.exponent(), Subtotal::from(-decimal), -1);
+            }
+            Some(_) => return false,
+            None => {}
+        }
+        true
+    }
+
+    /// Numbers too wide for a value go as text.
+    pub fn to_partial(&self) -> Value {
+        let decimals = self.decimals.iter().map(|(exponent, (sum, terms))| {
+            Value::from(vec![(*exponent).into(), sum.to_string().into(), (*terms).into()])
+        });
+        let counts = [self.terms, self.wide_terms, self.double_terms].map(Value::Int64);
+        let integers = [self.integers, self.huge_multiples].map(|it| Value::from(it.to_string()));
+        let doubles = self.partials.iter().chain([&self.not_finite]).map(|it| Value::Double(*it));
+        counts.into_iter().chain(integers).chain([doubles.collect(), decimals.collect()]).collect()
+    }
+
+    pub fn merge_partial(&mut self, partial: &Value) -> Option<()> {
+        let [terms, wide, double_terms, integers, huge, doubles, decimals] = partial.as_array()?
+        else {
+            return None;
+        };
+        self.terms += terms.as_i64()?;
+        self.wide_terms += wide.as_i64()?;
+        self.double_terms += double_terms.as_i64()?;
+        self.integers += integers.as_str()?.parse::<i128>().ok()?;
+        self.huge_multiples += huge.as_str()?.parse::<i128>().ok()?;
+        for double in doubles.as_array()? {
+            self.add_double(double.as_number()?.to_f64());
+        }
+        for subtotal in decimals.as_array()? {
+            let [Value::Int32(exponent), sum, terms] = subtotal.as_array()? else { return None };
+            let sum = Context::<Subtotal>::default().parse(sum.as_str()?).ok()?;
+            self.add_decimals(*exponent, sum, terms.as_i64()?);
+        }
+        Some(())
+    }
+
     fn add_double(&mut self, mut carried: f64) {
-        self.has_doubles = true;
         if carried.is_finite() && carried.abs() >= HUGE {
             self.huge_multiples += (carried / HUGE) as i128;
             carried %= HUGE;
@@ -80,15 +135,23 @@ impl Sum {
     }
 
     fn add_decimal(&mut self, decimal: Decimal128) {
-        let subtotal = self.decimals.entry(decimal.exponent());
-        let term = Subtotal::from(decimal);
-        subtotal.and_modify(|sum| Context::<Subtotal>::default().add(sum, &term)).or_insert(term);
+        self.add_decimals(decimal.exponent(), Subtotal::from(decimal), 1);
+    }
+
+    fn add_decimals(&mut self, exponent: i32, sum: Subtotal, terms: i64) {
+        let add = |(subtotal, count): &mut (Subtotal, i64)| {
+            Context::<Subtotal>::default().add(subtotal, &sum);
+            *count += terms;
+        };
+        if self.decimals.entry(exponent).and_modify(add).or_insert((sum, terms)).1 == 0 {
+            self.decimals.remove(&exponent);
+        }
     }
 
     /// The decimal nearest to the exact sum of the decimals.
     fn rounded_decimals(&self) -> Decimal128 {
         let (mut context, mut total) = (Context::<ExactDecimal>::default(), ExactDecimal::zero());
-        self.decimals.values().for_each(|subtotal| context.add(&mut total, subtotal));
+        self.decimals.values().for_each(|(subtotal, _)| context.add(&mut total, subtotal));
         total.to_decimal128()
     }
 
@@ -122,14 +185,14 @@ impl Sum {
         }
         if !self.decimals.is_empty() {
             self.add_decimal(Context::<Decimal128>::default().from_i128(self.integers));
-            if self.has_doubles {
+            if self.double_terms > 0 {
                 let doubles = Number::Double(self.rounded());
                 self.add_decimal(doubles.to_decimal_operand());
             }
             return Some(Decimal::from_operand(self.rounded_decimals()).into());
         }
-        if !self.has_doubles {
-            return Some(integer(self.integers, self.is_wide));
+        if self.double_terms == 0 {
+            return Some(integer(self.integers, self.wide_terms > 0));
         }
         as_doubles(self.integers).into_iter().for_each(|part| self.add_double(part));
         Some(self.rounded().into())

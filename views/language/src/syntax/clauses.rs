@@ -6,7 +6,7 @@ use super::{
     parser::{Parsed, Parser},
     tree::{Argument, EngineCall, Mapping, Transformation},
 };
-use crate::{Diagnostic, closest, diagnostic::MAX_DIAGNOSTICS};
+use crate::{Diagnostic, Repeat, closest, diagnostic::MAX_DIAGNOSTICS};
 
 /// In the order that they are written.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,8 +102,7 @@ impl Parser<'_> {
             Clause::InEngine => into.input = Some(self.engine_call()?),
             Clause::OutEngine => into.output = Some(self.engine_call()?),
             Clause::Repeat => {
-                self.repetition()?;
-                into.repeat = Some(self.since(start));
+                into.repeat = Some((self.repetition()?, self.since(start)));
             }
             Clause::InFilter => into.in_filter = Some(self.expression()?),
             Clause::OutFilter => into.out_filter = Some(self.expression()?),
@@ -143,15 +142,23 @@ impl Parser<'_> {
     }
 
     /// `3`, `-1` or `rank(0.05%)`.
-    fn repetition(&mut self) -> Parsed<()> {
-        if self.eat(Token::Word) {
+    fn repetition(&mut self) -> Parsed<Repeat> {
+        if matches!(self.peek(), Token::Word | Token::QuotedWord) {
+            let attribute = self.word("an attribute")?.text;
             self.expect(Token::OpenParen, "`(`")?;
+            let percent = self.peek_text().parse().unwrap_or(0.0);
             self.expect(Token::Number, "a percentage")?;
             self.expect(Token::Percent, "`%`")?;
-            return self.expect(Token::CloseParen, "`)`");
+            self.expect(Token::CloseParen, "`)`")?;
+            return Ok(Repeat::UntilSettled { attribute, percent });
         }
-        self.eat(Token::Minus);
-        self.expect(Token::Number, "a number of passes")
+        let start = self.span();
+        match self.literal()?.ok_or_else(|| self.unexpected("a number of passes"))?.as_i64() {
+            Some(-1) => Ok(Repeat::UntilUnchanged),
+            Some(passes @ 1..) => Ok(Repeat::AtMost(passes.unsigned_abs())),
+            _ => Err(Diagnostic::new(self.since(start), "this is no number of passes")
+                .with_hint("write 1 or more, or -1 to go on until nothing changes")),
+        }
     }
 
     fn engine_call(&mut self) -> Parsed<EngineCall> {

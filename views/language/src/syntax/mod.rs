@@ -4,6 +4,8 @@ mod clauses;
 mod expressions;
 mod lexer;
 mod parser;
+mod redirect;
 pub mod tree;
 
 pub use parser::{parse_expression, parse_script};
+pub use redirect::redirect;

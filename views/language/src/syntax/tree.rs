@@ -2,14 +2,14 @@
 
 use notaql_model::{Name, Value};
 
-use crate::{Span, expr::Operator};
+use crate::{Repeat, Span, expr::Operator};
 
 #[derive(Debug, Default)]
 pub struct Transformation {
     pub span: Span,
     pub input: Option<EngineCall>,
     pub output: Option<EngineCall>,
-    pub repeat: Option<Span>,
+    pub repeat: Option<(Repeat, Span)>,
     pub in_filter: Option<Expression>,
     pub out_filter: Option<Expression>,
     pub mappings: Vec<Mapping>,

@@ -116,7 +116,7 @@ pub fn equalities(predicate: &Expr) -> Vec<(&Expr, &Expr)> {
     conjuncts(predicate).into_iter().filter_map(equality).collect()
 }
 
-fn join_keys(predicate: &Expr, driver_is_left: bool) -> Option<JoinKeys> {
+pub fn join_keys(predicate: &Expr, driver_is_left: bool) -> Option<JoinKeys> {
     let (mut single, lists): (Vec<_>, Vec<_>) = equalities(predicate)
         .into_iter()
         .partition(|(left, right)| !left.may_be_list() && !right.may_be_list());

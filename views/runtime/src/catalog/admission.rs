@@ -107,7 +107,7 @@ impl Admission<'_> {
                 (target, _) => target,
             }
         });
-        let own = self.settings.get(name).copied().unwrap_or_default();
+        let own = self.settings.get(name).cloned().unwrap_or_default();
         let settings = Settings { limits: own.limits.or(self.environment.limits), ..own };
         Node { definition: definition.clone(), targets: targets.collect(), settings }
     }

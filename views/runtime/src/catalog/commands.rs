@@ -18,15 +18,28 @@ impl Catalog {
         file: &str,
         text: &str,
         replace: bool,
+        adjust: impl Fn(Settings) -> Settings,
     ) -> Result<Report, CatalogError> {
         name::check(name)?;
         let name = Name::new(name);
         let definition = self.compile(file.into(), text.into()).map_err(CatalogError::Script)?;
         self.transact(
-            |catalog| catalog.try_define(&name, &definition, replace),
+            |catalog| {
+                let old = catalog.settings_of(&name);
+                if adjust(old.clone()) != old {
+                    catalog.check_settings(&name)?;
+                }
+                catalog.try_define(&name, &definition, replace)
+            },
             |catalog, admitted| {
                 (catalog.accepted, catalog.linked) = (admitted.accepted, admitted.linked);
-                vec![(name.clone(), Change::Script(Some(text.into())))]
+                let old = catalog.settings_of(&name);
+                let new = Some(adjust(old.clone())).filter(|new| *new != old);
+                let settings = new.map(|new| catalog.set(&name, new));
+                settings
+                    .into_iter()
+                    .chain([(name.clone(), Change::Script(Some(text.into())))])
+                    .collect()
             },
         )?;
         self.problems.remove(&name);
@@ -47,10 +60,7 @@ impl Catalog {
         };
         self.transact(decide, |catalog, views| {
             dropped = views;
-            catalog.files.retain(|name, _| !dropped.contains(name));
-            catalog.accepted.retain(|name, _| !dropped.contains(name));
-            let removals = || [Change::Script(None), Change::Settings(None)];
-            dropped.iter().flat_map(|name| removals().map(|it| (name.clone(), it))).collect()
+            catalog.remove(&dropped)
         })?;
         Ok(dropped)
     }
@@ -62,19 +72,64 @@ impl Catalog {
         change: impl Fn(Settings) -> Settings,
     ) -> Result<Report, CatalogError> {
         let decide = |catalog: &mut Self| {
-            if let Some(fault) = catalog.settings_faults.get(&catalog.known(name)?) {
-                return Err(CatalogError::Settings(fault.clone()));
-            }
+            catalog.check_settings(&catalog.known(name)?)?;
             let settings = change(catalog.settings_of(name));
             settings.limits.check().map_err(CatalogError::Settings)?;
             Ok(Some(settings))
         };
-        self.transact(decide, |catalog, settings| {
-            catalog.settings.insert(name.into(), settings);
-            let stored = Some(settings).filter(|it| *it != Settings::default());
-            vec![(name.into(), Change::Settings(stored))]
-        })?;
+        self.transact(decide, |catalog, settings| vec![catalog.set(name, settings)])?;
         Ok(self.report(name))
+    }
+
+    /// A file that cannot be read must not be overwritten.
+    fn check_settings(&self, name: &str) -> Result<(), CatalogError> {
+        self.settings_faults.get(name).cloned().map(CatalogError::Settings).map_or(Ok(()), Err)
+    }
+
+    fn set(&mut self, name: &str, settings: Settings) -> (Name, Change) {
+        self.settings.insert(name.into(), settings.clone());
+        (name.into(), Change::Settings(Some(settings).filter(|it| *it != Settings::default())))
+    }
+
+    /// Fails unless the views that read this one would read its listener's upstream without it.
+    pub fn check_release(&self, name: &str) -> Result<(), CatalogError> {
+        for (reader, accepted) in &self.accepted {
+            let inputs = accepted.definition.script.inputs().iter().zip(&accepted.reads);
+            for (input, _) in inputs.filter(|(_, read)| read.as_deref() == Some(name)) {
+                let upstream = self.environment.upstream_name(input.location.store_kind());
+                if self.environment.source(input).ok().map(|it| it.name).as_ref() != upstream {
+                    return Err(CatalogError::Stranded {
+                        name: name.into(),
+                        reader: reader.clone(),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes a view whose records are now physical, if its script is still `text`. Its readers
+    /// read those records from then on.
+    pub fn release(&mut self, name: &str, text: &str) -> Result<(), CatalogError> {
+        let decide = |catalog: &mut Self| {
+            let name = catalog.known(name)?;
+            if catalog.accepted.get(&name).is_none_or(|it| it.definition.script.text() != text) {
+                return Err(CatalogError::Replaced(name));
+            }
+            catalog.check_release(&name).map(|()| Some(name))
+        };
+        self.transact(decide, |catalog, name| {
+            let reads = catalog.accepted.values_mut().flat_map(|it| &mut it.reads);
+            reads.for_each(|read| drop(read.take_if(|read| *read == name)));
+            catalog.remove(&[name])
+        })
+    }
+
+    fn remove(&mut self, views: &[Name]) -> Vec<(Name, Change)> {
+        self.files.retain(|name, _| !views.contains(name));
+        self.accepted.retain(|name, _| !views.contains(name));
+        let removals = || [Change::Script(None), Change::Settings(None)];
+        views.iter().flat_map(|name| removals().map(|it| (name.clone(), it))).collect()
     }
 
     /// Makes a decision on the shelf as it is under the lock, and stores what `apply` makes of it.

@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use notaql_language::{Diagnostic, Endpoint, Functions, closest};
+use notaql_language::{Diagnostic, Endpoint, Functions, Output, Transformation, closest};
 use notaql_model::{Claim, Location, Name, RedisKeys, StoreKind};
 use notaql_source::Store;
 
 use super::{Claims, Sharing, error::quoted};
-use crate::{Binding, Limits, Views};
+use crate::{Binding, Limits, View, Views};
 
 #[derive(Clone)]
 pub struct Environment {
@@ -60,6 +60,25 @@ impl Environment {
         Ok(self.source(output)?.store)
     }
 
+    /// The view that claims a name which `transformation` could write, if any.
+    pub fn claimant<'a>(
+        &self,
+        transformation: &Transformation,
+        views: &'a Views,
+    ) -> Option<&'a Arc<View>> {
+        let Output::Store(output) = &transformation.output else { return None };
+        let upstream = self.upstream_name(output.location.store_kind());
+        let is_elsewhere =
+            self.source(output).is_ok_and(|it| upstream.is_some_and(|name| *name != it.name));
+        let claim = transformation.claim().filter(|_| !is_elsewhere)?;
+        views.claims().overlapping(&claim).first().copied()
+    }
+
+    /// The store that a listener forwards the claimed names to once no view has them.
+    pub fn upstream_store(&self, claim: &Claim) -> Option<Arc<dyn Store>> {
+        Some(self.upstream(claim)?.store)
+    }
+
     /// `is_reader` picks out the view that the input belongs to, which never reads itself.
     pub(super) fn resolve<V: Clone>(
         &self,
@@ -105,8 +124,7 @@ impl Environment {
         let name = match (&endpoint.source, candidates.as_slice()) {
             (Some(name), _) | (None, &[name]) => name,
             (None, []) => {
-                let message =
-                    format!("no {kind} source is configured to read {}", endpoint.location);
+                let message = format!("no {kind} source is configured for {}", endpoint.location);
                 return Err(fault(message, choice()));
             }
             (None, _) => {

@@ -30,6 +30,12 @@ pub enum CatalogError {
     Unknown { name: Name, near: Option<Name> },
     #[error("view `{name}` is read by {}; pass --cascade to drop its readers too", quoted(readers))]
     HasReaders { name: Name, readers: Vec<Name> },
+    #[error("view `{0}` has been replaced meanwhile")]
+    Replaced(Name),
+    #[error(
+        "view `{reader}` reads view `{name}`, and would not find its data; first name the upstream in that input's `source`"
+    )]
+    Stranded { name: Name, reader: Name },
     /// Rendered diagnostics, with file, line and cause.
     #[error("{0}")]
     Script(String),

@@ -17,7 +17,8 @@ use super::{
     shelf::{Change, Contents, FORMAT, Lock, Shelf},
 };
 
-pub(super) const HIDDEN: &str = ".state";
+/// The folder, within a catalog's, of all that people do not edit.
+pub const HIDDEN: &str = ".state";
 const MAX_SETTINGS_BYTES: usize = 64 << 10;
 /// Time for an editor to finish a save that takes several steps, such as a rename and a write.
 const SAVE_TIME: Duration = Duration::from_millis(50);

@@ -56,10 +56,10 @@ pub(super) fn link(mut waiting: Vec<(&Name, &Node)>, before: &Linked, pushdown: 
                         let view = View::new(name.clone(), script, bindings.clone(), pushdown)?;
                         let paused =
                             settings.paused.then(|| stand_in(name, definition, "is paused"));
-                        paused.flatten().unwrap_or_else(|| view.with_limits(settings.limits).into())
+                        paused.flatten().unwrap_or_else(|| in_service(view, settings))
                     }
                 };
-                linked.parts.insert(name.clone(), (definition.clone(), *settings, bindings));
+                linked.parts.insert(name.clone(), (definition.clone(), settings.clone(), bindings));
                 Ok(view)
             });
             let view = sound.map(Some).unwrap_or_else(|faults: Diagnostics| {
@@ -73,6 +73,15 @@ pub(super) fn link(mut waiting: Vec<(&Name, &Node)>, before: &Linked, pushdown: 
         }
     }
     Linked { views: Arc::new(views), ..linked }
+}
+
+fn in_service(
+    view: View,
+    Settings { mode, max_lag, timestamp, limits, .. }: &Settings,
+) -> Arc<View> {
+    view.with_limits(*limits)
+        .with_mode(*mode, max_lag.unwrap_or_default(), timestamp.clone())
+        .into()
 }
 
 fn bindings(node: &Node, views: &Views) -> Result<Vec<Binding>, Diagnostics> {

@@ -45,6 +45,7 @@ use self::{
 pub use self::{
     environment::Environment,
     error::{CatalogError, suggestion},
+    folder::HIDDEN,
     name::{NameError, check as check_name},
     report::{Report, State},
     settings::Settings,
@@ -202,14 +203,14 @@ impl Catalog {
             let settings = settings.unwrap_or_else(|fault| {
                 self.settings_faults.insert(name.clone(), fault);
                 let last_good = before.get(name).or(self.saved.get(name).map(|it| &it.settings));
-                last_good.copied().unwrap_or(Settings { paused: true, ..Settings::default() })
+                last_good.cloned().unwrap_or(Settings { paused: true, ..Settings::default() })
             });
             self.settings.insert(name.clone(), settings);
         }
     }
 
     fn settings_of(&self, name: &str) -> Settings {
-        self.settings.get(name).copied().unwrap_or_default()
+        self.settings.get(name).cloned().unwrap_or_default()
     }
 
     /// Takes over what another process, or an earlier run, has accepted.

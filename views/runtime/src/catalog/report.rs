@@ -10,7 +10,10 @@ use super::{
     environment::{Source, extent},
     probe::{Objection, Question},
 };
-use crate::Limits;
+use crate::{
+    Limits,
+    live::{MaxLag, Mode},
+};
 
 /// How many views `list` checks at a time.
 const CHECKS_AT_ONCE: usize = 64;
@@ -26,6 +29,9 @@ pub struct Report {
     pub sha256: Option<String>,
     /// What that version reads: `view NAME`, or a place in a source.
     pub reads: Vec<String>,
+    pub mode: Mode,
+    pub max_lag: MaxLag,
+    pub timestamp: Option<Name>,
     /// Those that it sets itself.
     pub limits: Limits,
     pub problem: Option<String>,
@@ -117,7 +123,7 @@ impl Catalog {
 
     pub(super) fn report(&self, name: &str) -> Report {
         let accepted = self.accepted.get(name);
-        let Settings { paused, limits } = self.settings_of(name);
+        let Settings { paused, mode, max_lag, timestamp, limits } = self.settings_of(name);
         let explain = |state: &str, cause: &str| {
             let effect = match (self.linked.fails(name) || paused && accepted.is_some(), accepted) {
                 (true, _) => "it answers with an error",
@@ -152,6 +158,9 @@ impl Catalog {
             claim: definition.map(|definition| definition.claim.to_string()),
             sha256: definition.map(|definition| definition.sha256.to_string()),
             reads: reads.collect(),
+            mode,
+            max_lag: max_lag.unwrap_or_default(),
+            timestamp,
             limits,
             problem,
             warnings: unheard.into_iter().chain(passed_over).collect(),

@@ -1,14 +1,25 @@
 //! What is stored beside a view's script.
 
+use notaql_model::Name;
 use serde::{Deserialize, Serialize};
 
 use super::text::{line_at, without_byte_order_mark};
-use crate::Limits;
+use crate::{
+    Limits,
+    live::{MaxLag, Mode},
+};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub paused: bool,
+    #[serde(skip_serializing_if = "Mode::is_virtual")]
+    pub mode: Mode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_lag: Option<MaxLag>,
+    /// See [`crate::live::Tracking`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<Name>,
     pub limits: Limits,
 }
 

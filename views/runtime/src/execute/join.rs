@@ -159,9 +159,7 @@ impl Joiner {
     fn keys_of(&self, key: &Expr, is_left: bool, record: &Object) -> Result<Vec<Key>, ReadError> {
         let side = object! { if is_left { Join::LEFT } else { Join::RIGHT } => record.clone() };
         let keys = key.values(&side.into()).map_err(ReadError::in_view(&self.plan.node.view))?;
-        let parts = self.plan.keys.as_ref().map_or(1, |keys| keys.parts);
-        let is_whole =
-            |key: &Value| parts == 1 || key.as_object().is_some_and(|key| key.len() == parts);
+        let is_whole = |key: &Value| self.plan.keys.as_ref().is_none_or(|it| it.is_whole(key));
         Ok(keys.into_iter().filter(is_whole).map(Key).collect())
     }
 

@@ -9,7 +9,8 @@ mod transform;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use notaql_language::reread_served;
-use notaql_planner::{Plan, Read};
+use notaql_model::Query;
+use notaql_planner::{Node, Plan, Read};
 
 pub use meter::{Meter, SourceReads};
 
@@ -23,6 +24,11 @@ use crate::{
 #[derive(Clone)]
 pub struct Executor {
     pub call: Call,
+}
+
+/// Answers a query on a tree that no relation stands for.
+pub fn read_tree(tree: &Node, query: Query, call: &Call) -> Records {
+    Executor { call: call.clone() }.run(notaql_planner::plan(tree, query))
 }
 
 impl Executor {

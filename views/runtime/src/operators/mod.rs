@@ -1,6 +1,6 @@
 //! Operators over streams of records, for the executor and for the protocols' own stages.
 
-mod aside;
+pub(crate) mod aside;
 mod read_ahead;
 mod sort;
 mod sorted_runs;

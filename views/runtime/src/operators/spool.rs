@@ -4,7 +4,7 @@ use std::{fs::File, io, os::unix::fs::FileExt, sync::Arc};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use notaql_model::{Object, Value, bson};
+use notaql_model::{Object, bson};
 
 use super::Records;
 use crate::ReadError;
@@ -31,7 +31,7 @@ impl Spool {
             return self.push_bson(document).await;
         }
         bson::encode(&record, &mut self.chunk).map_err(failed)?;
-        bson::encode(&aliases(&record), &mut self.chunk).map_err(failed)?;
+        bson::encode(&record.alias_tree(), &mut self.chunk).map_err(failed)?;
         self.flush_if_full().await
     }
 
@@ -88,7 +88,7 @@ async fn read_chunk(file: Arc<File>, start: u64, end: u64) -> Result<Vec<Object>
         records.push(match next_document(&mut rest)? {
             aliases if aliases == NO_ALIASES => record,
             aliases => {
-                with_aliases(record, &bson::decode(aliases.to_vec().into()).map_err(failed)?)
+                record.with_alias_tree(&bson::decode(aliases.to_vec().into()).map_err(failed)?)
             }
         });
     }
@@ -110,26 +110,4 @@ async fn blocking<T: Send + 'static>(
 
 pub(super) fn failed(cause: impl ToString) -> ReadError {
     ReadError::Spill(cause.to_string())
-}
-
-/// BSON has no aliases, so those of a record and of the records within it are stored beside it.
-fn aliases(record: &Object) -> Object {
-    let within = record.iter().filter_map(|(name, value)| {
-        let inner = aliases(value.as_object()?);
-        (!inner.is_empty()).then(|| (name.clone(), inner.into()))
-    });
-    Object::from_distinct(record.aliases().iter().cloned().chain(within).collect())
-}
-
-fn with_aliases(mut record: Object, aliases: &Object) -> Object {
-    let mut own = Vec::new();
-    for (name, value) in aliases.iter() {
-        match (record.get_mut(name), value) {
-            (Some(Value::Object(side)), Value::Object(inner)) => {
-                *side = with_aliases(side.clone(), inner)
-            }
-            _ => own.push((name.clone(), value.clone())),
-        }
-    }
-    if own.is_empty() { record } else { Object::with_aliases(record.entries().into(), own) }
 }

@@ -85,6 +85,10 @@ impl Tap {
             && source.scans(request)
         {
             counters.full_scans.add(1);
+            if let Some((view, index)) = reading.counters().zip(source.table.missing_index(request))
+            {
+                view.note_missing_index(index);
+            }
             if !reading.has_scanned.swap(true, Relaxed) {
                 reading.counters().inspect(|counters| counters.full_scans.add(1));
             }

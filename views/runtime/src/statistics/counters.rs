@@ -1,8 +1,13 @@
 use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
+    collections::BTreeMap,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
 
+use super::{Usage, usage::Gauge};
 use crate::ReadError;
 
 /// The upper bounds of the buckets that durations are counted in. One more takes the rest.
@@ -43,6 +48,8 @@ pub enum Cause {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
     pub requests: u64,
+    /// Those that a live view's copy has answered.
+    pub live_requests: u64,
     pub records_read: u64,
     pub records_returned: u64,
     pub full_scans: u64,
@@ -56,12 +63,15 @@ pub struct Totals {
 #[derive(Default)]
 pub(crate) struct Counters {
     pub requests: Counter,
+    pub live_requests: Counter,
     pub records_read: Counter,
     pub records_returned: Counter,
     pub full_scans: Counter,
     errors: [Counter; Cause::ALL.len()],
     durations: [Counter; BUCKETS],
     microseconds: Counter,
+    gauge: Mutex<Gauge>,
+    missing_indexes: Mutex<BTreeMap<String, u64>>,
 }
 
 #[derive(Default)]
@@ -84,7 +94,7 @@ impl Cause {
     pub(crate) fn of(failure: &ReadError) -> Option<Self> {
         Some(match failure {
             ReadError::Deadline => return None,
-            ReadError::Source(_) => Self::Source,
+            ReadError::Source(_) | ReadError::Remote(_) => Self::Source,
             ReadError::View { .. } => Self::Script,
             ReadError::Unavailable { .. } => Self::Unavailable,
             ReadError::Rejected(_) => Self::Rejected,
@@ -121,9 +131,24 @@ impl Counters {
         Cause::of(failure).inspect(|&cause| self.errors[cause as usize].add(1));
     }
 
+    pub fn note_missing_index(&self, creation: String) {
+        /// Clients choose the attributes that they filter by.
+        const MAX_INDEXES: usize = 16;
+        let mut missing = crate::lock(&self.missing_indexes);
+        if missing.len() < MAX_INDEXES || missing.contains_key(&creation) {
+            *missing.entry(creation).or_default() += 1;
+        }
+    }
+
+    pub fn usage(&self) -> Usage {
+        let usage = crate::lock(&self.gauge).read(self.totals(), Instant::now());
+        Usage { missing_indexes: crate::lock(&self.missing_indexes).clone(), ..usage }
+    }
+
     pub fn totals(&self) -> Totals {
         Totals {
             requests: self.requests.get(),
+            live_requests: self.live_requests.get(),
             records_read: self.records_read.get(),
             records_returned: self.records_returned.get(),
             full_scans: self.full_scans.get(),

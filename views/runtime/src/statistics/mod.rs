@@ -2,9 +2,10 @@
 //! definition.
 
 mod counters;
+mod usage;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -15,8 +16,11 @@ use std::{
 use notaql_model::Name;
 
 pub(crate) use self::counters::Counters;
-pub use self::counters::{Cause, DURATION_BOUNDS, Totals};
-use crate::{Binding, ReadError, View, Views};
+pub use self::{
+    counters::{Cause, DURATION_BOUNDS, Totals},
+    usage::Usage,
+};
+use crate::{ReadError, Views};
 
 /// The views and sources that have been read, by name.
 #[derive(Clone, Debug, Default)]
@@ -56,10 +60,10 @@ impl Ledger {
     /// Observes these views, and forgets all others.
     pub fn observe(&self, views: &Views) {
         self.views.lock().retain(|name, _| views.named(name).is_some());
-        for view in views.versions().filter_map(|(name, _)| views.named(name)) {
+        for view in views.all() {
             view.guard().observer.get_or_init(|| Observer {
                 view: self.views.of(view.name()),
-                sources: (sources_of(view).into_iter())
+                sources: (view.relation().stores().into_keys())
                     .map(|name| (name.clone(), self.sources.of(&name)))
                     .collect(),
                 slow_ms: self.slow_ms.clone(),
@@ -74,14 +78,6 @@ impl Ledger {
     pub fn statistics(&self) -> Statistics {
         Statistics { views: self.views.totals(), sources: self.sources.totals() }
     }
-}
-
-fn sources_of(view: &View) -> BTreeSet<Name> {
-    let of_binding = |binding: &Binding| match binding {
-        Binding::Store(store) => [store.name()].into(),
-        Binding::View(view) => sources_of(view),
-    };
-    view.relation().bindings.iter().flat_map(of_binding).collect()
 }
 
 impl Accounts {
@@ -108,6 +104,11 @@ impl Account {
 impl Observer {
     pub fn view(&self) -> &Counters {
         self.view.counters()
+    }
+
+    /// Nothing if the view has never been read.
+    pub fn usage(&self) -> Option<Usage> {
+        self.view.0.get().map(|counters| counters.usage())
     }
 
     pub fn source(&self, name: &Name) -> Option<&Counters> {

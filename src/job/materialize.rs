@@ -1,0 +1,83 @@
+//! `notaql materialize`
+
+use std::time::Instant;
+
+use notaql_jobs::{JobError, Journal, Run, Step, Until, Written};
+use notaql_runtime::{ReadError, View, live::Tracking};
+use tokio::runtime::Handle;
+
+use super::{
+    execute::TRACKING_MEMORY_MIB,
+    summary::{Output, Summary},
+    terminal::Terminal,
+};
+use crate::{cli::Materialize, config::Config, error::Error, output::print, signals::stoppable};
+
+pub fn materialize(config: &Config, arguments: &Materialize, tokio: &Handle) -> Result<(), Error> {
+    let (name, mut catalog, started) = (&arguments.name, config.catalog(tokio), Instant::now());
+    let (report, views) = (catalog.show(name)?, catalog.views()?);
+    let view = views.named(name).ok_or_else(|| Error::Run(report.problem.unwrap_or_default()))?;
+    let Some(store) = config.environment.upstream_store(view.claim()) else {
+        let kind = view.claim().store_kind();
+        return Err(Error::Run(format!(
+            "the {kind} listener has no `upstream` to hold the records of view `{name}`"
+        )));
+    };
+    catalog.check_release(name)?;
+    let (label, text) = (format!("materialize {name}"), view.script().text());
+    let (id, runs) = (Journal::job(&format!("{label}\n{text}")), config.make_runs_folder());
+    let journal = Journal::open(&runs.map_err(Error::io("write to the catalog"))?, &id, &label)?;
+    let mut output = Output::at(
+        &notaql_jobs::reach(view.relation().transformation(), view.location()),
+        Some(store.name()),
+    );
+    let line = Terminal::default().line_for(view.claim().to_string());
+    let outcome = tokio.block_on(stoppable(async |stop| {
+        if !journal.is_used()? && store.holds(view.claim()).await? {
+            let (source, claim) = (store.name(), view.claim());
+            return Err(Error::Run(format!("source `{source}` holds physical data under {claim}, which would show; remove it first")));
+        }
+        let memory = (arguments.memory_mib.unwrap_or(TRACKING_MEMORY_MIB) << 20) as usize;
+        let run = Run { page: journal.page(0), observer: line.clone(), stop, memory, is_dry: false };
+        Ok(copy(view, &Step::new(view.relation(), store.clone(), view.location().clone()), &run).await?)
+    }));
+    output.rejections = line.first_rejections();
+    drop(line);
+    let (outputs, mut outcome) = match outcome {
+        Ok(written) => (vec![output.with(written)], Ok(())),
+        Err(error) => (Vec::new(), Err(error)),
+    };
+    let is_whole = outputs.first().is_some_and(|output| output.counts.rejected == 0);
+    if is_whole {
+        outcome =
+            catalog.release(name, text).map_err(Error::from).and_then(|()| Ok(journal.clear()?));
+    }
+    let summary = Summary::new(outputs, started.elapsed(), false);
+    summary.record(config, &id, &label, &outcome);
+    summary.report(outcome, arguments.format, false)?;
+    if arguments.format.json {
+        Ok(())
+    } else {
+        print(&format!("materialized {name}: {}\n", view.claim()))
+    }
+}
+
+/// Follows the sources meanwhile if it can, so that clients see no step back in time.
+async fn copy(view: &View, step: &Step, run: &Run) -> Result<Written, JobError> {
+    let obstacle = if view.relation().transformation().key.is_some() {
+        let tracking = Tracking { max_lag: view.max_lag(), timestamp: None, memory: run.memory };
+        match step.track(run, &tracking, Until::Level, false).await {
+            Err(JobError::Read(ReadError::Memory { .. })) => "its inputs do not fit --memory-mib",
+            outcome => return outcome,
+        }
+    } else {
+        "it has no key"
+    };
+    run.observer.note(&format!(
+        "{obstacle}, so what its sources change during the copy may be missing from it"
+    ));
+    match run.page.finished()? {
+        Some(counts) => Ok(Written::of(counts)),
+        None => step.merge(&Run { memory: view.memory(), ..run.clone() }).await,
+    }
+}
