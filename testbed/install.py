@@ -79,31 +79,55 @@ def trino() -> Path:
 
 
 def debian_command(name: str) -> list[str]:
-    """The command for a program of `packages/debian.txt`, from `PATH` if it is there.
-
-    Otherwise the packages are unpacked. Installing them would need root, and start their services.
-    """
+    """The command for a program of `packages/debian.txt`, from `PATH` if it is there."""
     if found := shutil.which(name):
         return [found]
-    packages = _listed("debian.txt")
+    folder = _debian("debian")
+    return ["env", f"LD_LIBRARY_PATH={_libraries(folder)}", str(folder / "usr/sbin" / name)]
+
+
+def chromium() -> tuple[Path, dict[str, str]]:
+    """Chromium from `PATH` or else from `packages/debian-browser.txt`, and its environment."""
+    if found := shutil.which("chromium"):
+        return Path(found), {}
+    folder = _debian("debian-browser")
+    fonts = folder / "fonts.conf"
+    places = "".join(f"<dir>{root}/usr/share/fonts</dir>" for root in (folder, ""))
+    generic = {"sans-serif": "Sans", "system-ui": "Sans", "monospace": "Sans Mono"}
+    alias = "<alias><family>{}</family><prefer><family>DejaVu {}</family></prefer></alias>"
+    aliases = "".join(alias.format(*names) for names in generic.items())
+    fonts.write_text(f"<fontconfig>{places}<cachedir>{folder}</cachedir>{aliases}</fontconfig>")
+    environment = {"LD_LIBRARY_PATH": _libraries(folder), "FONTCONFIG_FILE": str(fonts)}
+    return folder / "usr/lib/chromium/chromium", environment
+
+
+def _debian(kind: str) -> Path:
+    """Unpacks `packages/KIND.txt`. Installing would need root, and start the packages' services."""
+    packages = _listed(f"{kind}.txt")
     if not shutil.which("apt-get"):
         raise RuntimeError(f"Install {' and '.join(packages)}, and put them on PATH.")
 
     def install(folder: Path) -> None:
-        plan = ["apt-get", "install", "--simulate", "--reinstall", "--no-install-recommends"]
-        try:
-            steps = subprocess.check_output([*plan, *packages], text=True).splitlines()
-            needed = [step.split()[1] for step in steps if step.startswith("Inst ")]
-            download = ["apt-get", "download", "-qq", "-oAPT::Sandbox::User=root", *needed]
-            subprocess.run(download, cwd=folder, check=True, stdout=sys.stderr)
-        except subprocess.CalledProcessError as error:
-            raise RuntimeError(f"Cannot get {name}. Run `apt-get update` first.") from error
+        (folder / "lists/partial").mkdir(parents=True)
+        apt = ["apt-get", "-oAPT::Sandbox::User=root", f"-oDir::State::Lists={folder / 'lists'}"]
+        apt += [f"-oDir::Cache={folder}", "-oDebug::NoLocking=true"]
+        _run(*apt, "update", "-qq")
+        plan = [*apt, "install", "--simulate", "--reinstall", "--no-install-recommends"]
+        steps = subprocess.check_output([*plan, *packages], text=True).splitlines()
+        needed = [step.split()[1] for step in steps if step.startswith("Inst ")]
+        subprocess.run(
+            [*apt, "download", "-qq", *needed], cwd=folder, check=True, stdout=sys.stderr
+        )
         for archive in folder.glob("*.deb"):
             _run("dpkg-deb", "--extract", archive, folder)
+            archive.unlink()
 
-    folder = _once("debian", packages, install)
-    libraries = os.pathsep.join(map(str, [folder / "usr/lib", *folder.glob("usr/lib/*-linux-*")]))
-    return ["env", f"LD_LIBRARY_PATH={libraries}", str(folder / "usr/sbin" / name)]
+    return _once(kind, packages, install)
+
+
+def _libraries(folder: Path) -> str:
+    places = ["usr/lib", "usr/lib/*-linux-*", "usr/lib/*-linux-*/pulseaudio", "lib/*-linux-*"]
+    return os.pathsep.join(str(path) for place in places for path in folder.glob(place))
 
 
 def mongosh() -> Path:

@@ -1,6 +1,6 @@
 //! The real servers and files, and the tables in them.
 
-use std::{collections::BTreeMap, fs, sync::Arc};
+use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 
 use bson::{RawDocumentBuf, doc};
 use mongodb::error::ErrorKind;
@@ -78,7 +78,7 @@ impl Stores {
         let folder = TempDir::new().unwrap();
         let files = notaql_engines::connect("files", "file:.", folder.path()).unwrap();
         files.expect_many_reads();
-        let engines = servers.iter().map(Server::store).chain([files]).collect();
+        let engines = servers.iter().map(own_store).chain([files]).collect();
 
         let mongodb =
             mongodb::Client::with_uri_str(&servers[0].url).await.unwrap().database("data");
@@ -140,7 +140,7 @@ impl Stores {
     async fn hbase(&mut self) -> &mut HBase {
         if self.hbase.is_none() {
             let server = Server::start("hbase");
-            self.engines.push(server.store());
+            self.engines.push(own_store(&server));
             self.hbase = Some((HBase::connect(&server.url).await, server));
         }
         &mut self.hbase.as_mut().unwrap().0
@@ -207,4 +207,10 @@ fn csv_lines(records: &[Object]) -> impl Iterator<Item = String> {
         [number("_id"), number("n"), quoted("s"), number("t")].join(",")
     };
     ["_id,n,s,t".to_owned()].into_iter().chain(records.iter().map(line))
+}
+
+/// As in a configuration, no two sources have one name.
+fn own_store(server: &Server) -> Arc<dyn Store> {
+    let scheme = server.url.split(':').next().unwrap();
+    notaql_engines::connect(scheme, &server.url, Path::new(".")).unwrap()
 }

@@ -19,7 +19,6 @@ from typing import Any
 from pyspark import SparkConf, SparkContext, SparkFiles, StorageLevel
 
 Json = dict[str, Any]
-HEAD = struct.Struct(">II")
 FAILURE = re.compile(r"notaql failed: (?:error: )?(.*?) :end", re.DOTALL)
 
 
@@ -40,8 +39,8 @@ def work(name: str, assignment: Json, shuffled: Iterable[bytes]) -> Iterator[tup
         try:
             with suppress(BrokenPipeError), process.stdin:
                 process.stdin.writelines(framed(chain([json.dumps(assignment).encode()], shuffled)))
-            while len(head := process.stdout.read(HEAD.size)) == HEAD.size:
-                partition, length = HEAD.unpack(head)
+            while len(head := process.stdout.read(8)) == 8:
+                partition, length = struct.unpack(">II", head)
                 yield partition, process.stdout.read(length)
             code = process.wait()
         finally:

@@ -1,0 +1,1 @@
+"""Benchmarks of `execute` and of live views."""
