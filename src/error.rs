@@ -1,9 +1,9 @@
-use std::{io, net::SocketAddr};
+use std::{io, net::SocketAddr, path::PathBuf};
 
 use notaql_connection::TlsError;
 use notaql_runtime::catalog::{CatalogError, text::TextError};
 
-use crate::{config::ConfigError, explain::ExplainError};
+use crate::{config::ConfigError, question::QuestionError};
 
 /// Why a command failed.
 #[derive(Debug, thiserror::Error)]
@@ -15,7 +15,9 @@ pub enum Error {
     #[error(transparent)]
     Source(#[from] notaql_source::SourceError),
     #[error(transparent)]
-    Explain(#[from] ExplainError),
+    Read(#[from] notaql_runtime::ReadError),
+    #[error(transparent)]
+    Question(#[from] QuestionError),
     #[error("{file} {cause}")]
     Script { file: String, cause: TextError },
     /// Rendered, each with its own label.
@@ -23,6 +25,8 @@ pub enum Error {
     Diagnostics(String),
     #[error("{0}")]
     Run(String),
+    #[error("{0}")]
+    Busy(String),
     #[error("interrupted; no unfinished file was kept")]
     Interrupted,
     #[error(transparent)]
@@ -56,6 +60,8 @@ pub enum Error {
     Upstream(#[from] notaql_listener::UpstreamError),
     #[error(transparent)]
     Password(#[from] notaql_listener::PasswordError),
+    #[error("{} exists already; edit it, or name another file with --config", .0.display())]
+    Configured(PathBuf),
     #[error("the two passwords differ")]
     PasswordsDiffer,
     #[error("a listener or the catalog has another place in it, which takes a restart")]

@@ -1,31 +1,30 @@
 //! The `notaql` command: it wires the configured sources, the catalog and the listeners together.
 
-mod advise;
+mod browse;
 mod cli;
+mod commands;
 mod config;
 mod demo;
 mod error;
-mod explain;
-mod exposure;
 mod gateway;
 mod http;
 mod job;
-mod list;
 mod log;
-mod manage;
-mod metrics;
 mod output;
+mod paste;
+mod question;
 mod signals;
-mod status;
-mod user;
 
-use std::process::ExitCode;
+use std::{
+    process::ExitCode,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
-use clap::Parser;
 use tokio::runtime::Handle;
 
 use crate::{
     cli::{Cli, Command},
+    commands::{advise, explain, init, list, manage, query, user},
     config::{Config, ConfigError, DEFAULT_FILE},
     error::Error,
     signals::Hangup,
@@ -36,7 +35,7 @@ use crate::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::of_process();
     log::start(&cli.log);
 
     let result = tokio::runtime::Runtime::new().map_err(Error::io("start")).and_then(|tokio| {
@@ -66,10 +65,14 @@ fn run(cli: Cli, tokio: &Handle) -> Result<(), Error> {
     let catalog = || config().map(|config| config.catalog(tokio));
     match cli.command {
         Command::Demo(ports) => tokio.block_on(demo::run(ports)),
+        Command::Init { urls } => init::init(file, &urls, tokio),
         Command::Serve => tokio.block_on(gateway::serve(file, Hangup::Reloads, |_| Ok(()))),
-        Command::Execute(arguments) => job::execute(&optional_config()?, &arguments, tokio),
+        Command::Execute(arguments) => job::execute(optional_config()?, arguments, tokio),
         Command::Runs { forget: None, format } => job::list_runs(&config()?, format),
-        Command::Runs { forget: Some(job), .. } => tokio.block_on(job::forget(&config()?, &job)),
+        Command::Runs { forget: Some(job), .. } => {
+            tokio.block_on(job::forget(&config()?, &job))?;
+            output::print(&format!("forgot {job}\n"))
+        }
         Command::Materialize(arguments) => job::materialize(&config()?, &arguments, tokio),
         Command::SparkWorker => tokio.block_on(job::work_for_spark()),
         Command::Mode { name, mode, capture } => {
@@ -84,9 +87,16 @@ fn run(cli: Cli, tokio: &Handle) -> Result<(), Error> {
         Command::Pause { name } => manage::set_paused(catalog()?, &name, true),
         Command::Resume { name } => manage::set_paused(catalog()?, &name, false),
         Command::Limit(arguments) => manage::limit(catalog()?, &arguments),
+        Command::Query(arguments) => query::query(&config()?, &arguments, tokio),
         Command::Explain(arguments) => explain::explain(&config()?, &arguments, tokio),
         Command::List(format) => list::list(&config()?, format, tokio),
         Command::Show { name, format } => manage::show(catalog()?, &name, format),
+        Command::Completions { shell } => output::print(&cli::completions(shell)),
         Command::User(arguments) => user::print_new(&arguments),
     }
+}
+
+/// What these locks guard is whole after every statement.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

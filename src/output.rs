@@ -10,10 +10,15 @@ use serde_json::value::RawValue;
 use crate::error::Error;
 
 pub fn print(text: &str) -> Result<(), Error> {
+    print_to_reader(text).map(drop)
+}
+
+/// Says whether anyone still reads, as nobody does after `| head`.
+pub fn print_to_reader(text: &str) -> Result<bool, Error> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == BrokenPipe => Ok(()),
-        result => result.map_err(Error::io("write to standard output")),
+        Err(error) if error.kind() == BrokenPipe => Ok(false),
+        result => result.map(|()| true).map_err(Error::io("write to standard output")),
     }
 }
 
@@ -56,4 +61,43 @@ pub fn raw_json(record: Object) -> serde_json::Result<Box<RawValue>> {
     let mut text = Vec::new();
     json::write(&record.into(), &mut text);
     serde_json::from_slice(&text)
+}
+
+/// The first records of an answer, for the API.
+#[derive(Default, Serialize)]
+pub struct Page {
+    records: Vec<Box<RawValue>>,
+    /// Whether the answer goes on.
+    more: bool,
+    #[serde(skip)]
+    bytes: usize,
+}
+
+impl Page {
+    /// It ends with the record that passes this.
+    const BYTES: usize = 8 << 20;
+
+    pub fn of(records: impl IntoIterator<Item = Object>, limit: u64) -> Self {
+        let mut page = Self::default();
+        page.fill(records, limit);
+        page
+    }
+
+    /// Says whether it has taken them all.
+    pub fn fill(&mut self, records: impl IntoIterator<Item = Object>, limit: u64) -> bool {
+        for record in records {
+            let has_room = (self.len() as u64) < limit && self.bytes <= Self::BYTES;
+            let Some(json) = has_room.then(|| raw_json(record).ok()).flatten() else {
+                self.more = true;
+                return false;
+            };
+            self.bytes += json.get().len();
+            self.records.push(json);
+        }
+        true
+    }
+
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
 }

@@ -1,4 +1,4 @@
-"""Lints the project's JavaScript and Java. With `--write`, it formats the JavaScript first."""
+"""Lints the project's JavaScript, TypeScript, CSS and Java. `--write` formats all but the Java."""
 
 import os
 import subprocess

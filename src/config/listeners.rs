@@ -66,7 +66,7 @@ impl Protocol {
         }
     }
 
-    fn kind(&self) -> Option<StoreKind> {
+    pub(super) fn kind(&self) -> Option<StoreKind> {
         match self {
             Self::MongoDb(_) => Some(StoreKind::MongoDb),
             Self::Redis(_) => Some(StoreKind::Redis),
@@ -80,7 +80,7 @@ impl Protocol {
             Self::MongoDb(_) => notaql_mongodb::LIMITS,
             Self::Redis(_) => notaql_redis::LIMITS,
             Self::HBase(_) => notaql_hbase::LIMITS,
-            Self::Http => crate::gateway::HTTP_LIMITS,
+            Self::Http => crate::http::LIMITS,
         }
     }
 
@@ -133,7 +133,15 @@ impl Reader {
             listeners.push(listener(table, Protocol::HBase(hbase), HBASE_PORT, folder)?);
         }
         if let Some(table) = listen.table("http")? {
-            let table = table.only(&["address", "limits"])?;
+            let mut table = table.only(&["address", "hosts", "tls", "limits"])?;
+            for host in table.strings("hosts")?.unwrap_or_default() {
+                if !is_host(&host.value) {
+                    return Err(
+                        host.fault("each of `hosts` must be a name, with no scheme or port")
+                    );
+                }
+                self.http_hosts.push(host.value);
+            }
             listeners.push(listener(table, Protocol::Http, HTTP_PORT, folder)?);
         }
         for (kind, name) in &self.environment.listeners {
@@ -192,9 +200,6 @@ fn listener(
 
 fn address(table: &mut Table<'_>, key: &str, usual_port: u16) -> Result<Option<String>, Fault> {
     let Some(address) = table.string(key)? else { return Ok(None) };
-    let is_host = |host: &str| {
-        !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
-    };
     let named = address.value.split_once(':');
     if address.value.parse::<SocketAddr>().is_ok()
         || named.is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok())
@@ -202,4 +207,8 @@ fn address(table: &mut Table<'_>, key: &str, usual_port: u16) -> Result<Option<S
         return Ok(Some(address.value));
     }
     Err(address.fault(format!("`{key}` must be HOST:PORT, such as \"127.0.0.1:{usual_port}\"")))
+}
+
+fn is_host(host: &str) -> bool {
+    !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
 }

@@ -19,12 +19,14 @@ use std::{
     time::Duration,
 };
 
+use notaql_connection::Url;
 use notaql_listener::Users;
-use notaql_model::Name;
+use notaql_model::{Claim, Name};
 use notaql_runtime::catalog::{
     Catalog, Environment, HIDDEN,
     text::{TextError, line_at, read_text, without_byte_order_mark},
 };
+use notaql_source::Store;
 use tokio::runtime::Handle;
 
 use self::table::{Fault, Setting, Table};
@@ -63,6 +65,8 @@ pub struct Config {
     pub recipe: Recipe,
     pub listeners: Vec<Listener>,
     pub users: Arc<Users>,
+    /// The names that the HTTP listener goes by, beside `localhost` and its `address`.
+    pub http_hosts: Vec<String>,
     /// How long a drain may take.
     pub grace: Duration,
     pub slow_query_ms: u64,
@@ -71,7 +75,7 @@ pub struct Config {
 /// No message quotes a value, since any value may be a secret in the wrong place.
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
-    #[error("there is no configuration {}; write one, name another with --config, or try `notaql demo`", .0.display())]
+    #[error("there is no configuration {}; write one with `notaql init URL`, name another with --config, or try `notaql demo`", .0.display())]
     Missing(PathBuf),
     #[error("{} {cause}", file.display())]
     Text { file: PathBuf, cause: TextError },
@@ -88,6 +92,7 @@ impl Default for Config {
             recipe: Recipe::default(),
             listeners: Vec::new(),
             users: Arc::default(),
+            http_hosts: Vec::new(),
             grace: Duration::from_secs(DEFAULT_GRACE_S),
             slow_query_ms: DEFAULT_SLOW_QUERY_MS,
         }
@@ -112,6 +117,23 @@ impl Config {
             line: line_at(text.as_bytes(), offset),
             cause,
         })
+    }
+
+    /// For a file that is yet to be written. The error is the cause alone.
+    pub fn of_text(text: &str, folder: &Path) -> Result<Self, String> {
+        Self::parse(text, folder).map_err(|fault| fault.cause)
+    }
+
+    /// The one that serves a view with this claim, if it is on.
+    pub fn listener_of(&self, claim: &Claim) -> Option<&Listener> {
+        self.listeners.iter().find(|it| it.protocol.kind() == Some(claim.store_kind()))
+    }
+
+    /// The sources whose URLs [have a login](Url::has_login).
+    pub fn guarded_sources(&self) -> impl Iterator<Item = &Arc<dyn Store>> {
+        let urls = self.recipe.urls.iter().filter(|(_, url)| !url.starts_with("file:"));
+        let guarded = urls.filter(|(_, url)| Url::parse(url).ok().is_none_or(|it| it.has_login()));
+        guarded.filter_map(|(name, _)| self.environment.sources.get(name))
     }
 
     /// For a gateway, whose sources are read again and again.
@@ -156,6 +178,7 @@ impl Config {
                 ..Environment::default()
             },
             urls: HashMap::new(),
+            http_hosts: Vec::new(),
         };
         if let Some(table) = root.table("limits")? {
             limits::apply(table, &mut reader.environment)?;
@@ -188,6 +211,7 @@ impl Config {
             },
             listeners,
             users,
+            http_hosts: reader.http_hosts,
             grace: Duration::from_secs(grace_s),
             slow_query_ms: slow_query_ms.unwrap_or(DEFAULT_SLOW_QUERY_MS),
         })
@@ -217,6 +241,7 @@ impl Config {
 struct Reader {
     environment: Environment,
     urls: HashMap<Name, Setting>,
+    http_hosts: Vec<String>,
 }
 
 impl Reader {

@@ -29,6 +29,10 @@ impl TlsFiles {
         Ok(Self { certificate, key, client_ca })
     }
 
+    pub fn asks_for_certificates(&self) -> bool {
+        self.client_ca.is_some()
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         [&self.certificate, &self.key].into_iter().chain(&self.client_ca).map(|it| &*it.path)
     }

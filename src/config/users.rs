@@ -24,12 +24,15 @@ pub fn load(
 }
 
 fn grants(role: Table<'_>) -> Result<Vec<Grant>, Fault> {
-    let mut role = role.only(&["views"])?;
-    let views = role.strings("views")?.ok_or_else(|| role.fault("needs a list of `views`"))?;
+    let mut role = role.only(&["views", "admin"])?;
+    let admin = role.boolean("admin")?.unwrap_or(false).then_some(Grant::Admin);
+    let views = role.strings("views")?.or_else(|| admin.as_ref().map(|_| Vec::new()));
+    let views = views.ok_or_else(|| role.fault("needs a list of `views`, or `admin = true`"))?;
     let misplaced = "`*` may stand only at the end of a view's name";
     views
         .iter()
         .map(|view| Grant::parse(&view.value).ok_or_else(|| view.fault(misplaced)))
+        .chain(admin.map(Ok))
         .collect()
 }
 

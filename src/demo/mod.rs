@@ -1,6 +1,6 @@
 //! `notaql demo`: an ordinary gateway, over built-in files in a temporary folder.
 
-use std::{fs, io, net::SocketAddr, path::Path};
+use std::{fs, io, path::Path};
 
 use crate::{cli::DemoPorts, error::Error, gateway, output::print, signals::Hangup};
 
@@ -25,8 +25,8 @@ pub async fn run(ports: DemoPorts) -> Result<(), Error> {
     let folder = folder.map_err(Error::io("make a temporary folder"))?;
     unpack(folder.path(), ports).map_err(Error::io("write the demo's files"))?;
 
-    let show_tour = |gateway: &gateway::Gateway| {
-        let port = |listener: &str| gateway.addresses().get(listener).map_or(0, SocketAddr::port);
+    let show_tour = |gateway: &gateway::Common| {
+        let port = |listener: &str| gateway.address(listener).map_or(0, |it| it.port());
         print(&tour(folder.path(), port))
     };
     gateway::serve(&folder.path().join("notaql.toml"), Hangup::Stops, show_tour).await
@@ -98,7 +98,7 @@ HBase tables, for the shell, for Thrift and for REST:
   curl -H 'Accept: application/json' http://127.0.0.1:{rest_port}/inventory/teapot
 
 The scripts are in {views}, and the data is beside them.
-Edit either, and the answers change. Health: http://127.0.0.1:{http_port}/health/ready
+Edit either, and the answers change. See the views, and write your own, at http://127.0.0.1:{http_port}
 
 Ctrl-C stops the demo and deletes those files.
 "#,

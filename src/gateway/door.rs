@@ -10,11 +10,11 @@ use futures::{FutureExt, future::BoxFuture};
 use notaql_listener::{Drain, Port, ServerTls, Upstream, Users};
 use tokio::{net::lookup_host, time::sleep};
 
-use super::{Common, http_server};
+use super::{Common, exposure};
 use crate::{
     config::{Listener, Protocol, REST, THRIFT, ZOOKEEPER},
     error::Error,
-    exposure, http,
+    http,
 };
 
 pub struct Door {
@@ -81,7 +81,7 @@ impl Door {
                 };
                 notaql_hbase::serve(listeners, hbase.upstream.clone(), runtime).boxed()
             }
-            Protocol::Http => http_server::serve(main, http::routes(common.clone())).boxed(),
+            Protocol::Http => http::serve(main, common.clone()).boxed(),
         }
     }
 

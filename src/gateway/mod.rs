@@ -2,11 +2,11 @@
 
 mod door;
 mod edits;
-mod http_server;
+pub mod exposure;
 mod reload;
+pub mod status;
 
 use std::{
-    collections::BTreeMap,
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::{
@@ -16,11 +16,12 @@ use std::{
 };
 
 use notaql_jobs::Journal;
-use notaql_listener::Users;
+use notaql_listener::{Current, Users};
 use notaql_runtime::{
     Runtime,
     catalog::{Rebinder, Watcher},
 };
+use notaql_source::{SourceError, SourceFault};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     runtime::Handle,
@@ -29,19 +30,18 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-pub use self::http_server::LIMITS as HTTP_LIMITS;
 use self::{door::Door, edits::Edits};
 use crate::{
     config::{Config, Listener, Protocol},
     error::Error,
+    job::Jobs,
     signals::{Hangup, Signal, Signals},
-    status,
 };
 
 /// A gateway that is ready.
-pub struct Gateway {
+struct Gateway {
     file: PathBuf,
-    config: Config,
+    config: Arc<Config>,
     edits: Edits,
     common: Common,
     /// One for each of the configuration's listeners.
@@ -56,27 +56,46 @@ pub struct Gateway {
 #[derive(Clone)]
 pub struct Common {
     pub runtime: Arc<Runtime>,
-    users: Arc<Users>,
+    pub config: Current<Arc<Config>>,
+    /// Unlike the configuration's, they outlast a reload.
+    pub users: Arc<Users>,
+    /// Those that the API has started.
+    pub jobs: Arc<Jobs>,
     /// From when the catalog is loaded and every listener accepts, until a drain.
     pub is_ready: Arc<AtomicBool>,
-    pub connections: Arc<OnceLock<Connections>>,
+    /// Set once all are bound.
+    ports: Arc<OnceLock<Vec<OpenPort>>>,
 }
 
-/// How many each port has open.
-type Connections = Vec<(&'static str, Arc<AtomicUsize>)>;
+pub struct OpenPort {
+    pub name: &'static str,
+    /// It differs from the configured one where the port was 0.
+    pub address: SocketAddr,
+    pub connections: Arc<AtomicUsize>,
+}
+
+impl Common {
+    pub fn ports(&self) -> &[OpenPort] {
+        self.ports.get().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn address(&self, port: &str) -> Option<SocketAddr> {
+        self.ports().iter().find(|it| it.name == port).map(|it| it.address)
+    }
+}
 
 /// Runs until SIGINT or SIGTERM, which may come while it starts.
 pub async fn serve(
     file: &Path,
     hangup: Hangup,
-    when_ready: impl FnOnce(&Gateway) -> Result<(), Error>,
+    when_ready: impl FnOnce(&Common) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut signals = Signals::new(hangup)?;
     let mut gateway = tokio::select! {
         gateway = Gateway::start(file) => gateway?,
         () = signals.stop() => return Ok(()),
     };
-    when_ready(&gateway)?;
+    when_ready(&gateway.common)?;
     loop {
         tokio::select! {
             signal = signals.next() => match signal {
@@ -99,7 +118,7 @@ pub async fn serve(
 
 impl Gateway {
     async fn start(file: &Path) -> Result<Self, Error> {
-        let (mut edits, config) = (Edits::of(file), Config::load(file)?);
+        let (mut edits, config) = (Edits::of(file), Arc::new(Config::load(file)?));
         edits.add_certificates(&config);
         config.check_upstreams().await?;
         config.expect_many_reads();
@@ -107,8 +126,9 @@ impl Gateway {
             warn!("no listener is on; add [listen.mongodb], [listen.redis] or [listen.hbase]");
         }
         allow_all_descriptors();
-        let (runtime, is_ready, connections) = Default::default();
-        let common = Common { runtime, users: config.users.clone(), is_ready, connections };
+        let (runtime, jobs, is_ready, ports) = Default::default();
+        let (current, users) = (Current::new(config.clone()), config.users.clone());
+        let common = Common { runtime, config: current, users, jobs, is_ready, ports };
         common.runtime.log_slow_queries(config.slow_query_ms);
 
         // Health checks come first, to be answered while the rest starts and while it drains.
@@ -128,12 +148,7 @@ impl Gateway {
         let (file, serving) = (file.to_owned(), JoinSet::new());
         let mut gateway = Self { file, config, edits, common, doors, rebinder, catalog, serving };
         gateway.serve_doors(|_, listener| !is_http(listener));
-        let ports = || gateway.doors.iter().flat_map(|door| &door.ports);
-        let connections = ports().map(|port| (port.protocol, port.connections.clone()));
-        gateway.common.connections.get_or_init(|| connections.collect());
-        for (name, address) in gateway.addresses() {
-            info!("{name} listens on {address}");
-        }
+        gateway.announce();
         // A gateway that starts again takes over its own file.
         let ports = Vec::from_iter(gateway.config.listeners.iter().flat_map(Listener::addresses));
         let status = gateway
@@ -146,9 +161,23 @@ impl Gateway {
         Ok(gateway)
     }
 
-    /// By port. They differ from the configured ones where the port was 0.
-    pub fn addresses(&self) -> BTreeMap<&'static str, SocketAddr> {
-        self.doors.iter().flat_map(|door| &door.ports).map(|it| (it.protocol, it.address)).collect()
+    fn announce(&self) {
+        let ports = self.doors.iter().flat_map(|door| &door.ports).map(|port| OpenPort {
+            name: port.protocol,
+            address: port.address,
+            connections: port.connections.clone(),
+        });
+        for OpenPort { name, address, .. } in self.common.ports.get_or_init(|| ports.collect()) {
+            info!("{name} listens on {address}");
+        }
+        let http = self.config.listeners.iter().find(|listener| is_http(listener));
+        if let Some((http, address)) = http.zip(self.common.address("http")) {
+            info!(
+                "the console is at {}://{address}",
+                if http.tls.is_some() { "https" } else { "http" }
+            );
+        }
+        warn_of_wrong_logins(&self.config);
     }
 
     /// Serves the chosen listeners as they are now configured. `is_chosen` gets each one's position.
@@ -174,10 +203,27 @@ impl Gateway {
                 door.drain.begin_last();
             }
         }
-        let drained = async { while self.serving.join_next().await.is_some() {} };
+        let drained = async {
+            self.common.jobs.stop_all().await;
+            while self.serving.join_next().await.is_some() {}
+        };
         if timeout(self.config.grace, drained).await.is_err() {
             warn!("some requests are cut off, as they outlast `grace_s`");
         }
+    }
+}
+
+/// Otherwise the first to hear of one would be a view's client.
+fn warn_of_wrong_logins(config: &Config) {
+    for store in config.guarded_sources() {
+        let store = store.clone();
+        tokio::spawn(async move {
+            if let Err(error @ SourceError { fault: SourceFault::Refused(_), .. }) =
+                store.greet().await
+            {
+                warn!("{error}");
+            }
+        });
     }
 }
 

@@ -6,7 +6,7 @@ use notaql_listener::ServerTls;
 use tokio::{task::block_in_place, time::timeout};
 use tracing::{info, warn};
 
-use super::{Edits, Gateway, door::load_tls};
+use super::{Edits, Gateway, door::load_tls, warn_of_wrong_logins};
 use crate::{config::Config, error::Error};
 
 /// How long the checks may wait for the upstreams.
@@ -60,9 +60,11 @@ impl Gateway {
             door.adopt(listener, tls);
         }
         self.rebinder.rebind(config.environment.clone()).await;
-        let old = mem::replace(&mut self.config, config).listeners;
+        let old = mem::replace(&mut self.config, config.into());
+        self.common.config.set(self.config.clone());
+        warn_of_wrong_logins(&self.config);
         self.serve_doors(|at, new| {
-            old.get(at).is_some_and(|old| old.upstream_source != new.upstream_source)
+            old.listeners.get(at).is_some_and(|old| old.upstream_source != new.upstream_source)
         });
         info!("the configuration is reloaded");
     }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{TryStreamExt, future::join_all};
-use notaql_language::{Diagnostic, Diagnostics, Input, Script, Transformation};
+use notaql_language::{Diagnostic, Diagnostics, Script};
 use notaql_model::Query;
 use notaql_runtime::{Binding, Call};
 use serde::Serialize;
@@ -13,6 +13,7 @@ use tokio::{runtime::Handle, time::timeout};
 use super::{
     Job, ScriptFile, Step,
     attributes::Attributes,
+    remark::Remark,
     sample::{SAMPLE_RECORDS, Sample},
 };
 use crate::{
@@ -121,7 +122,7 @@ async fn preview(job: &Job, step: &Step) -> Result<Preview, Diagnostics> {
 
     let sampled = samples.iter().any(Sample::is_cut);
     let note = sampled.then(|| {
-        let caveat = match combines(&job.script, &step.transformation) {
+        let caveat = match job.combines(&step.transformation) {
             true => ", so its groups and joins are incomplete",
             false => "",
         };
@@ -130,42 +131,12 @@ async fn preview(job: &Job, step: &Step) -> Result<Preview, Diagnostics> {
     Ok(Preview { output, records: records.map_err(|it| failed(it.to_string()))?, sampled, note })
 }
 
-/// Whether an output record can depend on more than one input record.
-fn combines(script: &Script, transformation: &Transformation) -> bool {
-    fn upstream(script: &Script, input: &Input) -> bool {
-        match input {
-            Input::Store(_) => false,
-            Input::Virtual(writer) => combines(script, &script.transformations()[*writer]),
-            Input::Union(branches) => branches.iter().any(|branch| upstream(script, branch)),
-            Input::Join(_) => true,
-        }
-    }
-    transformation.key.is_some()
-        || transformation.has_aggregates()
-        || upstream(script, &transformation.input)
-}
-
 #[derive(Serialize)]
 struct Report<'a> {
     ok: bool,
-    errors: Vec<Remark<'a>>,
-    warnings: Vec<Remark<'a>>,
+    errors: Vec<Remark>,
+    warnings: Vec<Remark>,
     previews: &'a [Preview],
-}
-
-#[derive(Serialize)]
-struct Remark<'a> {
-    line: usize,
-    column: usize,
-    message: &'a str,
-    hint: Option<&'a str>,
-}
-
-impl<'a> Remark<'a> {
-    fn new(Diagnostic { span, message, hint }: &'a Diagnostic, text: &str) -> Self {
-        let (line, column) = span.position(text);
-        Self { line, column, message, hint: hint.as_deref() }
-    }
 }
 
 impl Findings {
@@ -176,8 +147,8 @@ impl Findings {
         if as_json {
             print_json(&Report {
                 ok,
-                errors: errors.iter().map(|it| Remark::new(it, &file.text)).collect(),
-                warnings: warnings.iter().map(|it| Remark::new(it, &file.text)).collect(),
+                errors: Remark::all(errors.iter(), &file.text),
+                warnings: Remark::all(warnings.iter(), &file.text),
                 previews: &self.previews,
             })?;
         } else {

@@ -11,73 +11,51 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Job, ScriptFile, Step, file_output, order,
+    Job, Origin, ScriptFile, Step, file_output, order,
     runs::release_bookmarks,
     spark::Spark,
     summary::{Output, Summary},
     terminal::Terminal,
 };
-use crate::{cli::Execute, config::Config, error::Error, output::complain, signals::stoppable};
+use crate::{
+    cli::{Execute, RunOptions},
+    config::Config,
+    error::Error,
+    signals::stoppable,
+};
 
 /// The default for the inputs that a tracked run holds.
 pub const TRACKING_MEMORY_MIB: u64 = 1024;
 const STEPS_AT_ONCE: usize = 4;
 
 /// One run of a script.
-struct Execution<'a> {
-    config: &'a Config,
-    arguments: &'a Execute,
-    file: &'a ScriptFile,
-    job: &'a Job,
+pub(super) struct Execution {
+    config: Arc<Config>,
+    arguments: RunOptions,
+    file: ScriptFile,
+    job: Job,
     /// One for each step.
     relations: Vec<Arc<Relation>>,
     journal: Journal,
-    terminal: Terminal,
+    pub terminal: Terminal,
+    started: Instant,
 }
 
-pub fn execute(config: &Config, arguments: &Execute, tokio: &Handle) -> Result<(), Error> {
-    let (mut file, started) = (ScriptFile::read(&arguments.file)?, Instant::now());
-    if let Some(engine) = &arguments.into {
-        file.text = redirect(&file.text, engine).map_err(|faults| file.refuse(faults))?;
-    }
-    let environment = &config.environment;
-    let script =
-        Script::compile(&file.text, &environment.functions).map_err(|it| file.refuse(it))?;
-    let views = Job::views(&script, config, tokio)?;
-    let job = Job::bind(&file, script, environment, &views).map_err(|it| file.refuse(it))?;
-    check_outputs(&job, config, &views, arguments).map_err(|it| file.refuse(it))?;
-    let relations =
-        job.steps.iter().map(|step| job.relation(step, job.bindings.clone()).map(Arc::new));
-    let relations = relations.collect::<Result<_, _>>().map_err(|it| file.refuse(it))?;
-    let (id, writes_servers) = (Journal::job(&file.text), !job.steps.iter().all(Step::is_file));
-    // Files alone need no catalog, and do not bring one into being.
-    let journal = match writes_servers && !arguments.dry_run {
-        true => Journal::open(
-            &config.make_runs_folder().map_err(Error::io("write to the catalog"))?,
-            &id,
-            &file.name,
-        )?,
-        false => Journal::temporary()?,
-    };
-    let terminal = Terminal::new(&job);
-    let execution =
-        Execution { config, arguments, file: &file, job: &job, relations, journal, terminal };
+pub fn execute(config: Config, arguments: Execute, tokio: &Handle) -> Result<(), Error> {
+    let (config, file) = (Arc::new(config), ScriptFile::read(&arguments.file)?);
+    let views = |script: &Script| Job::views(script, &config, tokio);
+    let execution = Execution::new(config.clone(), file, arguments.options, views)?;
     let mut outputs = Vec::new();
-    let outcome =
-        tokio.block_on(stoppable(async |stop| execution.run(&id, &stop, &mut outputs).await));
-    outputs.sort_by_key(|output: &Output| output.step);
-    let summary = Summary::new(outputs, started.elapsed(), arguments.dry_run);
-    if !arguments.dry_run && config.has_catalog() {
-        summary.record(config, &id, &file.name, &outcome);
-    }
-    summary.report(outcome, arguments.format, job.steps.iter().any(Step::is_standard_output))
+    let outcome = tokio.block_on(stoppable(async |stop| execution.run(&stop, &mut outputs).await));
+    let has_records_on_output = execution.job.steps.iter().any(Step::is_standard_output);
+    execution.conclude(outputs, &outcome).report(outcome, arguments.format, has_records_on_output)
 }
 
 fn check_outputs(
     job: &Job,
     config: &Config,
     views: &Views,
-    arguments: &Execute,
+    arguments: &RunOptions,
 ) -> Result<(), Diagnostics> {
     let fault = |step: &Step| {
         let at_output = |message: String| Diagnostic::new(step.output.span, message);
@@ -96,14 +74,56 @@ fn check_outputs(
     if faults.is_empty() { Ok(()) } else { Err(faults.into_iter().collect()) }
 }
 
-impl Execution<'_> {
-    async fn run(
+impl Execution {
+    /// Makes the checks that need no source.
+    pub fn new(
+        config: Arc<Config>,
+        mut file: ScriptFile,
+        arguments: RunOptions,
+        views: impl FnOnce(&Script) -> Result<Arc<Views>, Error>,
+    ) -> Result<Self, Error> {
+        let (environment, started) = (&config.environment, Instant::now());
+        if let Some(engine) = &arguments.into {
+            file.text = redirect(&file.text, engine).map_err(|faults| file.refuse(faults))?;
+        }
+        let script =
+            Script::compile(&file.text, &environment.functions).map_err(|it| file.refuse(it))?;
+        let views = views(&script)?;
+        let job = Job::bind(&file, script, environment, &views).map_err(|it| file.refuse(it))?;
+        check_outputs(&job, &config, &views, &arguments).map_err(|it| file.refuse(it))?;
+        let relations =
+            job.steps.iter().map(|step| job.relation(step, job.bindings.clone()).map(Arc::new));
+        let relations = relations.collect::<Result<_, _>>().map_err(|it| file.refuse(it))?;
+        // Files alone need no catalog, and do not bring one into being.
+        let journal = if arguments.dry_run || job.steps.iter().all(Step::is_file) {
+            Journal::temporary()?
+        } else {
+            let runs = config.make_runs_folder().map_err(Error::io("write to the catalog"))?;
+            Journal::open(&runs, &Journal::job(&file.text), &file.name)?
+        };
+        let terminal =
+            if file.origin == Origin::Api { Terminal::transcribing() } else { Terminal::new(&job) };
+        Ok(Self { config, arguments, file, job, relations, journal, terminal, started })
+    }
+
+    /// Adds the run to the catalog's history.
+    pub fn conclude(&self, mut outputs: Vec<Output>, outcome: &Result<(), Error>) -> Summary {
+        let Self { config, arguments, file, .. } = self;
+        outputs.sort_by_key(|output| output.step);
+        let summary = Summary::new(outputs, self.started.elapsed(), arguments.dry_run);
+        if !arguments.dry_run && config.has_catalog() {
+            summary.record(config, &Journal::job(&file.text), &file.name, outcome);
+        }
+        summary
+    }
+
+    /// `outputs` gets each step that has finished, after a failure too.
+    pub async fn run(
         &self,
-        id: &str,
         stop: &CancellationToken,
         outputs: &mut Vec<Output>,
     ) -> Result<(), Error> {
-        let prepared = stop.run_until_cancelled(self.prepare(id)).await;
+        let prepared = stop.run_until_cancelled(self.prepare()).await;
         let waves = prepared.ok_or(Error::Interrupted)??;
         for (number, wave) in waves.iter().enumerate() {
             let at_once = if self.arguments.follow { wave.len() } else { STEPS_AT_ONCE };
@@ -126,14 +146,17 @@ impl Execution<'_> {
                 && outputs.iter().any(|it| it.counts.rejected > 0)
                 && !self.arguments.dry_run
             {
-                return Err(Error::Run("some records were rejected, so the later steps were not run; the same command resumes".into()));
+                let cause = "some records were rejected, so the later steps were not run; \
+                             the same command resumes";
+                return Err(Error::Run(cause.into()));
             }
         }
         Ok(self.journal.end_run()?)
     }
 
     /// Gives the steps in waves, each of which can run at the same time.
-    async fn prepare(&self, id: &str) -> Result<Vec<Vec<usize>>, Error> {
+    async fn prepare(&self) -> Result<Vec<Vec<usize>>, Error> {
+        let id = Journal::job(&self.file.text);
         let Self { job, arguments, journal, config, .. } = self;
         // A misspelled collection would otherwise read as an empty one.
         for (index, (input, binding)) in job.inputs().enumerate() {
@@ -154,14 +177,15 @@ impl Execution<'_> {
             release_bookmarks(config, journal).await?;
             journal.clear()?;
         } else if journal.kept()?.is_unfinished {
-            complain("note: resuming an unfinished run of this script; --restart would begin anew");
+            self.terminal
+                .say("note: resuming an unfinished run of this script; --restart would begin anew");
         }
         let is_namesake =
             |it: &Kept| it.is_unfinished && it.job != id && it.script == self.file.name;
         if let Some(other) = Journal::all(&config.runs_folder())?
             .into_iter()
             .find(is_namesake)
-            .filter(|_| !self.file.is_standard_input)
+            .filter(|_| self.file.origin == Origin::File)
         {
             return Err(Error::Run(format!(
                 "{} has been edited since a run of it was cut off, so what that wrote would be applied again; \
@@ -190,7 +214,7 @@ impl Execution<'_> {
     async fn step(&self, index: usize, stop: &CancellationToken) -> Result<Output, Error> {
         let Self { job, arguments, .. } = self;
         let (step, page) = (&job.steps[index], self.journal.page(index));
-        let mut output = Output::of(index, step, self.config);
+        let mut output = Output::of(index, step, &self.config);
         if let Some(counts) = page.finished()?.filter(|_| !self.is_tracked()) {
             return Ok(output.with(Written::of(counts)));
         }
@@ -210,10 +234,10 @@ impl Execution<'_> {
         };
         let spark = arguments
             .spark
-            .then(|| Spark::new(self.config, self.file, job, index, arguments, memory))
+            .then(|| Spark::new(&self.config, &self.file, job, index, arguments, memory))
             .transpose()?;
         let warn =
-            async || self.terminal.warn(self.file, file_output::absent_columns(job, step).await);
+            async || self.terminal.warn(&self.file, file_output::absent_columns(job, step).await);
         let written = if step.is_file() {
             let (relation, call) = (&self.relations[index], Call { memory, ..Call::default() });
             let read = || match &spark {
@@ -248,7 +272,7 @@ impl Execution<'_> {
         run: &Run,
         spark: Option<Spark>,
     ) -> Result<Written, JobError> {
-        let Execute { capture, follow, incremental, .. } = self.arguments;
+        let RunOptions { capture, follow, incremental, .. } = &self.arguments;
         match spark {
             Some(spark) => spark.merge(&step, run).await,
             None if self.is_tracked() => {

@@ -1,13 +1,19 @@
 //! The commands that run a script outside the catalog, and what they share.
 
 mod attributes;
+mod background;
 mod check;
+mod draw;
+mod estimate;
 mod execute;
 mod file_output;
 mod materialize;
 mod order;
+mod preview;
+mod remark;
 mod runs;
 mod sample;
+mod script_file;
 mod spark;
 mod summary;
 mod terminal;
@@ -19,43 +25,25 @@ use std::{
 };
 
 use notaql_engines::files::{Folder, STANDARD_STREAM};
-use notaql_language::{Diagnostic, Diagnostics, Endpoint, Script, Transformation};
+use notaql_language::{Diagnostic, Diagnostics, Endpoint, Input, Script, Transformation};
 use notaql_model::{Location, Name, StoreKind};
-use notaql_runtime::{
-    Binding, ReadError, Relation, Views,
-    catalog::{Environment, text::without_byte_order_mark},
-};
+use notaql_runtime::{Binding, ReadError, Relation, Views, catalog::Environment};
 use notaql_source::{SourceError, SourceFault, Store};
 use tokio::runtime::Handle;
 
+use self::script_file::Origin;
 pub use self::{
+    background::{JobState, Jobs},
     check::check,
+    draw::{Bounds, Drawn, Draws, Extent},
     execute::execute,
     materialize::materialize,
-    runs::{forget, list_runs},
+    preview::{Checked, Previewer},
+    runs::{Runs, forget, list_runs},
+    script_file::ScriptFile,
     spark::work_for_spark,
 };
-use crate::{config::Config, error::Error, manage::read_script};
-
-/// A script as the user gave it.
-struct ScriptFile {
-    /// What messages call it.
-    name: String,
-    text: String,
-    is_standard_input: bool,
-}
-
-impl ScriptFile {
-    fn read(path: &Path) -> Result<Self, Error> {
-        let (name, text) = read_script(path)?;
-        let text = without_byte_order_mark(&text).to_owned();
-        Ok(Self { name, text, is_standard_input: path.to_str().is_some_and(is_standard_input) })
-    }
-
-    fn refuse(&self, faults: impl Into<Diagnostics>) -> Error {
-        Error::Diagnostics(faults.into().render(&self.name, &self.text))
-    }
-}
+use crate::{config::Config, error::Error};
 
 /// A script with all that it reads and writes looked up.
 struct Job {
@@ -93,16 +81,18 @@ impl Job {
         environment: &Environment,
         views: &Views,
     ) -> Result<Self, Diagnostics> {
-        let own_files = OwnFiles::new(&script, environment);
+        let own_files = OwnFiles::new(file, &script, environment);
         let mut faults = Vec::new();
         let mut bindings = Vec::new();
         for input in script.inputs() {
-            if file.is_standard_input && input.location.path().is_some_and(is_standard_input) {
+            if file.origin == Origin::StandardInput
+                && input.location.path().is_some_and(is_standard_input)
+            {
                 let message = "the script and its data cannot both come from standard input";
                 faults.push(Diagnostic::new(input.span, message).with_hint("save one in a file"));
             }
             let own = own_files.store(input).map(Binding::Store);
-            match own.map_or_else(|| environment.bind(input, views), Ok) {
+            match own.map_or_else(|| environment.bind(input, views, file.replaces()), Ok) {
                 Ok(binding) => bindings.push(binding),
                 Err(fault) => faults.push(fault),
             }
@@ -142,6 +132,21 @@ impl Job {
     fn is_yet_to_be_written(&self, input: usize) -> bool {
         let mut earlier = self.steps.iter().take_while(|step| !step.inputs.contains(&input));
         earlier.any(|step| self.overwrites(step, input))
+    }
+
+    /// Whether an output record can depend on more than one input record.
+    fn combines(&self, transformation: &Transformation) -> bool {
+        fn upstream(job: &Job, input: &Input) -> bool {
+            match input {
+                Input::Store(_) => false,
+                Input::Virtual(writer) => job.combines(&job.script.transformations()[*writer]),
+                Input::Union(branches) => branches.iter().any(|branch| upstream(job, branch)),
+                Input::Join(_) => true,
+            }
+        }
+        transformation.key.is_some()
+            || transformation.has_aggregates()
+            || upstream(self, &transformation.input)
     }
 
     /// The places where one step would undo another, with no sign of it in the output.
@@ -224,15 +229,16 @@ fn is_standard_input(path: &str) -> bool {
 
 /// The paths that belong to the user and not to a source.
 struct OwnFiles {
-    folder: Arc<dyn Store>,
+    /// Someone who has sent a script over the network has none.
+    folder: Option<Arc<dyn Store>>,
     has_file_source: bool,
     is_view: bool,
 }
 
 impl OwnFiles {
-    fn new(script: &Script, environment: &Environment) -> Self {
+    fn new(file: &ScriptFile, script: &Script, environment: &Environment) -> Self {
         Self {
-            folder: Arc::new(Folder::unconfined()),
+            folder: (file.origin != Origin::Api).then(|| Arc::new(Folder::unconfined()) as _),
             has_file_source: environment.sources.values().any(|it| it.kind() == StoreKind::Files),
             is_view: script.claim().is_ok(),
         }
@@ -244,6 +250,6 @@ impl OwnFiles {
         let is_plain = matches!(Path::new(path).components().next(), Some(Component::Normal(_)))
             && path != STANDARD_STREAM;
         let is_the_sources = self.has_file_source && (is_plain || self.is_view);
-        (!is_the_sources).then(|| self.folder.clone())
+        self.folder.clone().filter(|_| !is_the_sources)
     }
 }

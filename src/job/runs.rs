@@ -85,8 +85,7 @@ pub async fn forget(config: &Config, job: &str) -> Result<(), Error> {
     };
     let journal = Journal::open(&runs, &kept.job, &kept.script)?;
     release_bookmarks(config, &journal).await?;
-    journal.clear()?;
-    print(&format!("forgot {job}\n"))
+    Ok(journal.clear()?)
 }
 
 pub async fn release_bookmarks(config: &Config, journal: &Journal) -> Result<(), Error> {

@@ -6,9 +6,9 @@ use std::sync::{
 };
 
 use async_trait::async_trait;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use notaql_language::{Endpoint, reread_served};
-use notaql_model::{Claim, Location, Name, Object, Query, StoreKind};
+use notaql_model::{Claim, Location, Object, Query, StoreKind};
 use notaql_runtime::{Binding, Call, View};
 use notaql_source::{Batches, Request, SourceError, SourceFault, Store, Table};
 
@@ -35,9 +35,7 @@ impl Sample {
 
     /// Records that show the input's attributes. Fails if the input does not exist.
     pub async fn specimens(&self) -> Result<Vec<Object>, SourceError> {
-        if let Binding::Store(store) = &self.binding {
-            store.check(&self.location).await?;
-        }
+        self.check_exists().await?;
         match self.header().await? {
             Some(header) => Ok(vec![header]),
             None => self.records(Request::default()).await,
@@ -46,56 +44,82 @@ impl Sample {
 
     /// A record with each of the input's columns, if it has fixed ones.
     pub async fn header(&self) -> Result<Option<Object>, SourceError> {
-        let Binding::Store(store) = &self.binding else { return Ok(None) };
-        let Some(names) = store.open(&self.location).await?.columns().await? else {
-            return Ok(None);
-        };
+        let Some(table) = self.table().await? else { return Ok(None) };
+        let Some(names) = table.columns().await? else { return Ok(None) };
         Ok(Some(Object::from_distinct(names.into_iter().map(|name| (name, true.into())).collect())))
     }
 
-    async fn records(&self, request: Request) -> Result<Vec<Object>, SourceError> {
-        // One more than is kept tells whether that was all.
-        let limit = Some(SAMPLE_RECORDS as u64 + 1);
+    /// Fails if the input does not exist.
+    pub async fn check_exists(&self) -> Result<(), SourceError> {
         match &self.binding {
-            Binding::Store(store) => {
-                let table = store.open(&self.location).await?;
-                self.cut(table.sample(Request { limit, ..request }).await?).await
-            }
-            Binding::View(view) => {
-                let records = self.served(view, Query { limit, ..Query::default() }).await;
-                let name = Name::from(format!("view {}", view.name()));
-                records.map_err(|error| SourceFault::Refused(error.to_string()).of(&name))
-            }
+            Binding::Store(store) => store.check(&self.location).await,
+            Binding::View(_) => Ok(()),
         }
     }
 
-    async fn served(
-        &self,
-        view: &View,
-        query: Query,
-    ) -> Result<Vec<Object>, Box<dyn std::error::Error + Send + Sync>> {
-        let served = self.cut(view.read(query, &Call::default()).await?).await?;
-        let reread = |record| reread_served(record, view.location(), &self.location).transpose();
-        Ok(served.into_iter().filter_map(reread).collect::<Result<_, _>>()?)
+    pub fn is_of_same_input(&self, other: &Self) -> bool {
+        self.location == other.location
+            && match (&self.binding, &other.binding) {
+                (Binding::Store(own), Binding::Store(other)) => Arc::ptr_eq(own, other),
+                (Binding::View(own), Binding::View(other)) => Arc::ptr_eq(own, other),
+                _ => false,
+            }
     }
 
-    async fn cut<E>(
+    /// Nothing for a view.
+    pub async fn table(&self) -> Result<Option<Arc<dyn Table>>, SourceError> {
+        let Binding::Store(store) = &self.binding else { return Ok(None) };
+        store.open(&self.location).await.map(Some)
+    }
+
+    async fn records(&self, request: Request) -> Result<Vec<Object>, SourceError> {
+        let (records, is_cut) = self.first(SAMPLE_RECORDS, request).await?;
+        self.is_cut.fetch_or(is_cut, Ordering::Relaxed);
+        Ok(records)
+    }
+
+    /// Also says whether there are more.
+    pub async fn first(
         &self,
-        mut batches: impl Stream<Item = Result<Vec<Object>, E>> + Unpin,
-    ) -> Result<Vec<Object>, E> {
+        count: usize,
+        request: Request,
+    ) -> Result<(Vec<Object>, bool), SourceError> {
+        let mut batches =
+            self.batches(Request { limit: Some(count as u64 + 1), ..request }).await?;
         let (mut records, mut bytes) = (Vec::new(), 0);
         while let Some(batch) = batches.try_next().await? {
             for record in batch {
-                if records.len() == SAMPLE_RECORDS || bytes > SAMPLE_BYTES {
-                    self.is_cut.store(true, Ordering::Relaxed);
-                    return Ok(records);
+                if records.len() == count || bytes > SAMPLE_BYTES {
+                    return Ok((records, true));
                 }
                 bytes += record.footprint();
                 records.push(record);
             }
         }
-        Ok(records)
+        Ok((records, false))
     }
+
+    pub async fn batches(&self, request: Request) -> Result<Batches, SourceError> {
+        let view = match &self.binding {
+            Binding::Store(store) => {
+                return store.open(&self.location).await?.sample(request).await;
+            }
+            Binding::View(view) => view.clone(),
+        };
+        let query = Query { limit: request.limit, ..Query::default() };
+        let served = view.read(query, &Call::default()).await.map_err(|it| of_view(&view, it))?;
+        let location = self.location.clone();
+        let reread = move |batch: Result<Vec<Object>, _>| {
+            let records = batch.map_err(|error| of_view(&view, error))?.into_iter();
+            let reread = |record| reread_served(record, view.location(), &location).transpose();
+            records.filter_map(reread).collect::<Result<_, _>>().map_err(|it| of_view(&view, it))
+        };
+        Ok(served.map(reread).boxed())
+    }
+}
+
+fn of_view(view: &View, error: impl ToString) -> SourceError {
+    SourceFault::Refused(error.to_string()).of(&format!("view {}", view.name()).into())
 }
 
 #[async_trait]
@@ -109,7 +133,7 @@ impl Store for Sample {
     }
 
     async fn check(&self, _: &Location) -> Result<(), SourceError> {
-        self.specimens().await.map(drop)
+        self.check_exists().await
     }
 
     async fn holds(&self, _: &Claim) -> Result<bool, SourceError> {

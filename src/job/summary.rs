@@ -167,14 +167,18 @@ impl Summary {
         self.outputs.iter().map(|output| output.counts.rejected).sum()
     }
 
-    /// The run has happened, so a history that cannot be written does not fail it.
-    pub fn record(&self, config: &Config, job: &str, script: &str, outcome: &Result<(), Error>) {
-        let outcome = match outcome {
+    pub fn outcome(&self, outcome: &Result<(), Error>) -> Outcome {
+        match outcome {
             _ if self.rejected() > 0 => Outcome::Rejections,
             Ok(()) => Outcome::Done,
             Err(Error::Interrupted | Error::Job(JobError::Interrupted)) => Outcome::Interrupted,
             Err(_) => Outcome::Failed,
-        };
+        }
+    }
+
+    /// The run has happened, so a history that cannot be written does not fail it.
+    pub fn record(&self, config: &Config, job: &str, script: &str, outcome: &Result<(), Error>) {
+        let outcome = self.outcome(outcome);
         let outputs = self
             .outputs
             .iter()

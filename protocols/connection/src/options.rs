@@ -38,6 +38,10 @@ impl Options {
         Ok(Self { left, known: Vec::new() })
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.left.iter().any(|entry| entry.name.eq_ignore_ascii_case(name))
+    }
+
     /// Each value of an option that may be repeated.
     pub fn take_all(&mut self, name: &'static str) -> Vec<String> {
         self.known.push(name);

@@ -70,6 +70,22 @@ impl<'a> Url<'a> {
             options: Options::parse(query)?,
         })
     }
+
+    /// Whether it proves who the gateway is, and so may reach what other users of this machine
+    /// cannot. A user's name alone proves nothing, but a Unix socket does.
+    pub fn has_login(&self) -> bool {
+        const PROOFS: [&str; 6] = [
+            "password",
+            "authMechanism",
+            "tlsCertificateKeyFile",
+            "ssl_certfile",
+            "sslcert",
+            "host",
+        ];
+        self.password.is_some()
+            || self.hosts.iter().any(Host::is_socket)
+            || PROOFS.iter().any(|name| self.options.has(name))
+    }
 }
 
 impl Host {

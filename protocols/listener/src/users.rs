@@ -32,17 +32,24 @@ struct Rights {
     grants: Vec<Grant>,
 }
 
-/// Some views, by their names in the catalog.
+/// Some views, by their names in the catalog, or the gateway's management.
 #[derive(Clone)]
 pub enum Grant {
     Named(Name),
     StartingWith(Name),
+    /// All of the console and the API, and no view on any other listener.
+    Admin,
 }
 
 impl Users {
     /// Then a listener asks for no login.
     pub fn is_empty(&self) -> bool {
         self.0.load().is_empty()
+    }
+
+    /// Whether any is not just there for the console.
+    pub fn has_readers(&self) -> bool {
+        self.0.load().values().any(|user| !user.is_admin())
     }
 
     pub fn named(&self, name: &[u8]) -> Option<Arc<User>> {
@@ -114,11 +121,16 @@ impl User {
         self.rights.load().roles.clone()
     }
 
+    pub fn is_admin(&self) -> bool {
+        !self.is_revoked() && self.rights.load().grants.iter().any(|it| matches!(it, Grant::Admin))
+    }
+
     pub fn may_read(&self, view: &str) -> bool {
         !self.is_revoked()
             && self.rights.load().grants.iter().any(|grant| match grant {
                 Grant::Named(name) => view == name,
                 Grant::StartingWith(start) => view.starts_with(start.as_str()),
+                Grant::Admin => false,
             })
     }
 }

@@ -28,7 +28,7 @@ use tokio::{process::Command, sync::OnceCell};
 pub use self::worker::work_for_spark;
 use self::worker::{Orders, Role, next_blob};
 use super::{Job, ScriptFile, is_standard_input};
-use crate::{cli::Execute, config::Config, error::Error};
+use crate::{cli::RunOptions, config::Config, error::Error};
 
 const DRIVER: &str = include_str!("driver.py");
 const LOG_LINES_SHOWN: usize = 15;
@@ -54,7 +54,7 @@ impl Spark {
         file: &ScriptFile,
         job: &Job,
         step: usize,
-        arguments: &Execute,
+        arguments: &RunOptions,
         memory: usize,
     ) -> Result<Self, Error> {
         for (input, binding) in job.inputs() {

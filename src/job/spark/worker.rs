@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::Parcel,
     error::Error,
-    job::{Job, ScriptFile},
+    job::{Job, Origin, ScriptFile},
 };
 
 /// What all the workers of a step are told.
@@ -72,7 +72,7 @@ pub async fn work_for_spark() -> Result<(), Error> {
     // A machine without it can still reach servers, and says so for each file that it lacks.
     std::env::set_current_dir(&orders.folder).ok();
     let environment = orders.parcel.environment()?;
-    let file = ScriptFile { name: orders.name, text: orders.script, is_standard_input: false };
+    let file = ScriptFile { name: orders.name, text: orders.script, origin: Origin::File };
     let job = Script::compile(&file.text, &environment.functions)
         .and_then(|it| Job::bind(&file, it, &environment, &Views::default()));
     let job = job.map_err(|faults| file.refuse(faults))?;

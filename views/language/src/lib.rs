@@ -15,6 +15,7 @@ pub mod fuzzing;
 mod interpreter;
 mod script;
 mod syntax;
+mod weights;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Span};
 pub use evaluate::{Direct, Edit, Emission, Group, Mapped, Member, Tally};
@@ -26,7 +27,7 @@ pub use script::{
     Endpoint, Families, Fold, Input, Join, JoinKind, KeyMapping, Mapping, Output, Repeat, Rule,
     Script, Segment, Transformation,
 };
-pub use syntax::redirect;
+pub use syntax::{redirect, spelling};
 
 /// The longest script that is accepted.
 pub const MAX_SCRIPT_BYTES: usize = 1 << 20;

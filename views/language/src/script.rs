@@ -151,7 +151,11 @@ impl Script {
 
     /// The indexes into [`Script::inputs`] of what one transformation reads, itself or through others.
     pub fn inputs_of(&self, transformation: &Transformation) -> BTreeSet<usize> {
-        let (mut found, mut unseen) = (BTreeSet::new(), vec![&transformation.input]);
+        self.stores_of(&transformation.input)
+    }
+
+    pub(crate) fn stores_of(&self, input: &Input) -> BTreeSet<usize> {
+        let (mut found, mut unseen) = (BTreeSet::new(), vec![input]);
         while let Some(input) = unseen.pop() {
             match input {
                 Input::Store(index) => found.extend([*index]),

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::{Holders, Meter, ReadError, Reading, guard::DEFAULT_MEMORY_MIB};
+use crate::{Holders, Limits, Meter, ReadError, Reading};
 
 /// The limits that one read runs under.
 #[derive(Clone, Debug)]
@@ -21,7 +21,7 @@ pub struct Call {
 
 impl Default for Call {
     fn default() -> Self {
-        let (memory, holders) = ((DEFAULT_MEMORY_MIB << 20) as usize, Holders::default());
+        let (memory, holders) = (Limits::default().memory(), Holders::default());
         Self { deadline: None, allowance: None, memory, holders, meter: None, reading: None }
     }
 }

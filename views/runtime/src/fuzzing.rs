@@ -26,7 +26,7 @@ pub fn runtime() -> Arc<Runtime> {
             views.reserve(view.expect("a sound view").into());
         }
         let runtime = Runtime::default();
-        runtime.publish(views.into());
+        runtime.publish(views.into(), Vec::new());
         runtime.into()
     });
     RUNTIME.clone()

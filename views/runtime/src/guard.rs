@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{Binding, Limits, ReadError, statistics::Observer};
 
-const DEFAULT_DEADLINE_MS: u64 = 600_000;
+pub(crate) const DEFAULT_DEADLINE_MS: u64 = 600_000;
 pub(crate) const DEFAULT_MEMORY_MIB: u64 = 128;
 
 pub(crate) struct Guard {

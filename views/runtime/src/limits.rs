@@ -1,6 +1,8 @@
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, time::Duration};
 
 use serde::{Deserialize, Serialize};
+
+use crate::guard::{DEFAULT_DEADLINE_MS, DEFAULT_MEMORY_MIB};
 
 /// What one query of a view may take. Where 0 is allowed, it lifts the limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +40,18 @@ impl Limits {
             }
             _ => Ok(()),
         })
+    }
+
+    /// Nothing if there is no limit.
+    pub fn deadline(self) -> Option<Duration> {
+        Some(self.deadline_ms.unwrap_or(DEFAULT_DEADLINE_MS))
+            .filter(|&ms| ms > 0)
+            .map(Duration::from_millis)
+    }
+
+    /// In bytes.
+    pub fn memory(self) -> usize {
+        (self.memory_mib.unwrap_or(DEFAULT_MEMORY_MIB) << 20) as usize
     }
 
     /// Takes from `defaults` whatever is not set here.

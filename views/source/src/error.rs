@@ -25,6 +25,13 @@ pub enum SourceFault {
 }
 
 impl SourceFault {
+    /// The server's word on a login that it does not accept, and the remedy.
+    pub fn wrong_login(cause: impl ToString) -> Self {
+        let cause = cause.to_string();
+        let cause = cause.trim_end_matches('.');
+        Self::Refused(format!("{cause}; check the user and password in the source's URL"))
+    }
+
     pub fn of(self, source: &Name) -> SourceError {
         SourceError { name: source.clone(), fault: self }
     }

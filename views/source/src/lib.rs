@@ -25,6 +25,9 @@ pub use translate::{Clause, Leaf, Side, Translation};
 /// Records in batches. An error ends the stream; dropping the stream cancels the read.
 pub type Batches = BoxStream<'static, Result<Vec<Object>, SourceError>>;
 
+/// The most that [`Store::locations`] gives.
+pub const MAX_LOCATIONS: usize = 1000;
+
 /// A configured source: a server or a folder. It connects when first used, and again after a fault.
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -37,6 +40,16 @@ pub trait Store: Send + Sync {
 
     /// Says that work which pays only over many reads, such as building an index, is worth doing.
     fn expect_many_reads(&self) {}
+
+    /// Fails unless the store answers now, and accepts its login.
+    async fn greet(&self) -> Result<(), SourceError> {
+        Ok(())
+    }
+
+    /// What there is to read, for a person to choose from. It is quick, and need not be complete.
+    async fn locations(&self) -> Result<Vec<Location>, SourceError> {
+        Ok(Vec::new())
+    }
 
     /// Finds what a script reads. Every query calls this, so it should rarely do I/O. While it gives
     /// the very same table, the plans of lookups are kept.
@@ -165,6 +178,11 @@ pub trait Table: Any + Send + Sync {
 
     /// Every name that a record can have, where the table declares them and they hold no objects.
     async fn columns(&self) -> Result<Option<BTreeSet<Name>>, SourceError> {
+        Ok(None)
+    }
+
+    /// About `count` records that the store draws at random, and how many it has in all.
+    async fn draw(&self, _count: usize) -> Result<Option<(Batches, u64)>, SourceError> {
         Ok(None)
     }
 

@@ -29,6 +29,14 @@ impl Access {
         Self::Anywhere(Spools::default())
     }
 
+    /// A source's folder. The user's own paths have none.
+    pub fn folder(&self) -> Result<Option<Dir>, Fault> {
+        match self {
+            Self::Beneath(root) => open_folder(root, ".").map(Some),
+            Self::Anywhere(_) => Ok(None),
+        }
+    }
+
     /// A regular file with the path's content.
     pub fn open(&self, path: &str) -> Result<Arc<File>, Fault> {
         match self {

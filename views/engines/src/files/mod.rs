@@ -10,6 +10,7 @@ mod csv;
 mod fault;
 mod index;
 mod json;
+mod listing;
 mod output;
 mod snapshot;
 mod stream;
@@ -24,6 +25,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use cap_std::fs::Dir;
 use notaql_model::{
     Claim, Filter, Location, Name, Projection, StoreKind,
     location::{CsvFile, JsonFile},
@@ -76,6 +78,15 @@ impl Folder {
         }))
     }
 
+    async fn in_folder<T: Send + 'static>(
+        &self,
+        look: fn(&Dir) -> T,
+    ) -> Result<Option<T>, SourceError> {
+        let shared = self.0.clone();
+        let found = off_thread(move || Ok(shared.access.folder()?.as_ref().map(look))).await;
+        found.map_err(|fault| SourceFault::Refused(fault.to_string()).of(&self.0.name))
+    }
+
     fn file(&self, location: &Location) -> Result<DataFile, SourceError> {
         let format = match location {
             Location::Csv(options) => Format::Csv(options.clone()),
@@ -98,6 +109,14 @@ impl Store for Folder {
 
     fn expect_many_reads(&self) {
         self.0.indexes.get_or_init(Indexes::default);
+    }
+
+    async fn greet(&self) -> Result<(), SourceError> {
+        self.in_folder(|_| ()).await.map(drop)
+    }
+
+    async fn locations(&self) -> Result<Vec<Location>, SourceError> {
+        Ok(self.in_folder(listing::data_files).await?.unwrap_or_default())
     }
 
     async fn open(&self, location: &Location) -> Result<Arc<dyn Table>, SourceError> {

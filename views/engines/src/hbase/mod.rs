@@ -25,7 +25,8 @@ use notaql_model::{
     hbase::{self, KEY, TableName, key_order},
 };
 use notaql_source::{
-    Batches, Grade, Request, SourceError, SourceFault, Store, Table, Target, UniqueKey,
+    Batches, Grade, MAX_LOCATIONS, Request, SourceError, SourceFault, Store, Table, Target,
+    UniqueKey,
 };
 
 use self::reader::Reader;
@@ -86,6 +87,18 @@ impl Store for HBase {
 
     fn name(&self) -> Name {
         self.name.clone()
+    }
+
+    async fn greet(&self) -> Result<(), SourceError> {
+        self.locations().await.map(drop)
+    }
+
+    async fn locations(&self) -> Result<Vec<Location>, SourceError> {
+        let names = self.client.table_names().await.map_err(|error| self.failure(error))?;
+        let names = names.iter().flat_map(|name| TableName::parse(&name.to_string()));
+        let (family, types) = (Name::new(hbase::DEFAULT_FAMILY), Default::default);
+        let table = |name| hbase::Table { name, family: family.clone(), types: types() };
+        Ok(names.map(table).map(Location::HBase).take(MAX_LOCATIONS).collect())
     }
 
     async fn open(&self, location: &Location) -> Result<Arc<dyn Table>, SourceError> {

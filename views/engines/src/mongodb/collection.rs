@@ -156,6 +156,15 @@ impl Table for Collection {
         Ok(batches.and_then(summarized).boxed())
     }
 
+    async fn draw(&self, count: usize) -> Result<Option<(Batches, u64)>, SourceError> {
+        let Namespace { db, collection } = &self.namespace;
+        // With no filter, this command reads a counter.
+        let reply = self.server.tell(db, &object! { "count" => collection.as_str() }).await?;
+        let all = reply.get("n").and_then(Value::as_i64).and_then(|all| all.try_into().ok());
+        let sample = object! { "$sample" => object! { "size" => count as i64 } };
+        Ok(all.map(|all| (self.run(command::aggregate(collection, [sample])), all)))
+    }
+
     async fn random_keys(&self, count: usize) -> Result<Option<Vec<Value>>, SourceError> {
         let stages = [
             object! { "$sample" => object! { "size" => count as i64 } },

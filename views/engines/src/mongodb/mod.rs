@@ -22,7 +22,8 @@ use std::{path::Path, sync::Arc};
 use async_trait::async_trait;
 use notaql_model::{Claim, Location, Name, StoreKind, location::Namespace};
 use notaql_source::{
-    Following, Keeper, Opened, SourceError, SourceFault, Store, Survey, Table, Target,
+    Following, Keeper, MAX_LOCATIONS, Opened, SourceError, SourceFault, Store, Survey, Table,
+    Target,
 };
 
 use self::{
@@ -31,6 +32,8 @@ use self::{
 };
 
 const ID: &str = "_id";
+
+const SYSTEM_DATABASES: [&str; 3] = ["admin", "config", "local"];
 
 pub(crate) struct MongoDb {
     server: Arc<Server>,
@@ -53,7 +56,7 @@ impl MongoDb {
         let Namespace { db, collection } = namespace;
         let collections = self.server.all(db, command::list_names(None)).await.ok()?;
         if collections.is_empty() {
-            let databases = self.server.database_names().await?;
+            let databases = self.server.database_names().await.ok()?;
             let near = notaql_model::closest(db, databases.iter().map(String::as_str))?;
             return Some(format!("the database {near}"));
         }
@@ -74,6 +77,28 @@ impl Store for MongoDb {
 
     fn keeper(&self) -> Option<Arc<dyn Keeper>> {
         Some(self.server.clone())
+    }
+
+    async fn greet(&self) -> Result<(), SourceError> {
+        self.server.database_names().await.map(drop)
+    }
+
+    async fn locations(&self) -> Result<Vec<Location>, SourceError> {
+        let (databases, mut found) = (self.server.database_names().await?, Vec::new());
+        for db in databases.iter().filter(|db| !SYSTEM_DATABASES.contains(&db.as_str())) {
+            let db = Name::new(db);
+            let entries = self.server.all(&db, command::list_names(None)).await?;
+            let names = entries.iter().filter_map(|entry| entry.get("name")?.as_str());
+            let mut names = Vec::from_iter(names.filter(|name| !name.starts_with("system.")));
+            names.sort_unstable();
+            let namespace = |name: &str| Namespace { db: db.clone(), collection: name.into() };
+            found.extend(names.into_iter().map(namespace).map(Location::MongoDb));
+            if found.len() >= MAX_LOCATIONS {
+                break;
+            }
+        }
+        found.truncate(MAX_LOCATIONS);
+        Ok(found)
     }
 
     async fn open(&self, location: &Location) -> Result<Arc<dyn Table>, SourceError> {

@@ -36,6 +36,8 @@ const STEPPING_DOWN: [i32; 7] = [91, 189, 10107, 11600, 11602, 13435, 13436];
 /// The codes of a `mongos` that cannot reach a shard.
 const SHARD_IS_DOWN: [i32; 5] = [6, 7, 89, 133, 9001];
 
+const AUTHENTICATION_FAILED: i32 = 18;
+
 pub(super) struct Server {
     pub name: Name,
     url: ConnectionString,
@@ -85,12 +87,15 @@ impl Server {
         self.batches(db, command).try_concat().await
     }
 
-    pub async fn database_names(&self) -> Option<Vec<String>> {
+    /// The URL's own comes first.
+    pub async fn database_names(&self) -> Result<Vec<String>, SourceError> {
         let names = async {
             let client = self.client().await.map_err(fault)?;
             client.list_database_names().authorized_databases(true).await.map_err(fault)
         };
-        self.watched(names).await.ok()
+        let mut names = self.watched(names).await?;
+        names.sort_by_key(|name| Some(name) != self.url.default_database.as_ref());
+        Ok(names)
     }
 
     /// Whether the server is a `mongos`.
@@ -271,6 +276,7 @@ pub(super) fn fault(error: Error) -> SourceFault {
         _ if is_lost_connection(&error) => SourceFault::Unreachable(text),
         ErrorKind::ServerSelection { .. } => SourceFault::Unreachable(first_cause(&text).into()),
         ErrorKind::DnsResolve { .. } => SourceFault::Unreachable(text),
+        ErrorKind::Authentication { .. } => SourceFault::wrong_login(text),
         ErrorKind::InvalidArgument { .. } | ErrorKind::InvalidTlsConfig { .. } => {
             SourceFault::Configuration(text)
         }
@@ -283,7 +289,11 @@ pub(super) fn refusal(code: i32, message: &str, code_name: &str) -> SourceFault 
     if SHARD_IS_DOWN.contains(&code) || STEPPING_DOWN.contains(&code) {
         return SourceFault::Unreachable(message.into());
     }
-    SourceFault::Refused(format!("{message} ({code_name})"))
+    let cause = format!("{message} ({code_name})");
+    match message.ends_with("requires authentication") || code == AUTHENTICATION_FAILED {
+        true => SourceFault::wrong_login(cause),
+        false => SourceFault::Refused(cause),
+    }
 }
 
 /// The driver reports a failed selection as a dump of its topology, with the causes deep inside.

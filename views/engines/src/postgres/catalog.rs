@@ -121,10 +121,16 @@ pub(super) async fn find(
     server.ask(|session| async move { Stamp::of(&session, spellings).await }).await
 }
 
-pub(super) async fn near_spelling(server: &Arc<Server>, name: &TableName) -> Option<String> {
+/// Of each table: its own name, and the whole one as SQL spells it.
+pub(super) async fn names(server: &Arc<Server>) -> Result<Vec<(String, String)>, SourceError> {
     let rows = server.ask(|session| async move { session.client.query_typed(NAMES, &[]).await });
-    let rows = rows.await.ok()?;
-    let names = || rows.iter().filter_map(|row| Some((row.try_get(0).ok()?, row.try_get(1).ok()?)));
+    let rows = rows.await?;
+    Ok(rows.iter().filter_map(|row| row.try_get(0).ok().zip(row.try_get(1).ok())).collect())
+}
+
+pub(super) async fn near_spelling(server: &Arc<Server>, name: &TableName) -> Option<String> {
+    let all = names(server).await.ok()?;
+    let names = || all.iter().map(|(table, whole)| (table.as_str(), whole.as_str()));
     let same = names().find(|(table, _): &(&str, &str)| *table == name.table.name);
     let near = notaql_model::closest(&name.table.name, names().map(|(table, _)| table));
     same.or_else(|| names().find(|(table, _)| Some(*table) == near)).map(|(_, whole)| whole.into())

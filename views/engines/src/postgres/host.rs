@@ -149,6 +149,8 @@ pub(super) fn refused(code: &str, message: &str) -> SourceFault {
     // The server is starting or stopping, or has ended this session.
     if code.starts_with("57P") {
         SourceFault::Unreachable(text)
+    } else if code.starts_with("28") {
+        SourceFault::wrong_login(text)
     } else {
         SourceFault::Refused(text)
     }
@@ -160,6 +162,7 @@ pub(super) fn fault(error: Error) -> SourceFault {
     }
     match error.source() {
         Some(cause) if cause.is::<io::Error>() => SourceFault::Unreachable(cause.to_string()),
+        Some(cause) if cause.to_string() == "password missing" => SourceFault::wrong_login(cause),
         Some(cause) => SourceFault::Refused(format!("{error}: {cause}")),
         None if error.is_closed() => SourceFault::Unreachable(error.to_string()),
         None => SourceFault::Refused(error.to_string()),

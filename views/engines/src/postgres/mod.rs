@@ -32,7 +32,8 @@ use std::{
 use async_trait::async_trait;
 use notaql_model::{Claim, Location, Name, StoreKind, location::TableName};
 use notaql_source::{
-    Following, Keeper, Opened, Sink, SourceError, SourceFault, Store, Survey, Table, Target,
+    Following, Keeper, MAX_LOCATIONS, Opened, Sink, SourceError, SourceFault, Store, Survey, Table,
+    Target,
 };
 
 use self::{
@@ -95,6 +96,16 @@ impl Store for Postgres {
 
     fn keeper(&self) -> Option<Arc<dyn Keeper>> {
         Some(Arc::new(keeper::Catalogs(self.server.clone())))
+    }
+
+    async fn greet(&self) -> Result<(), SourceError> {
+        self.server.ask(|session| async move { session.client.batch_execute("SELECT").await }).await
+    }
+
+    async fn locations(&self) -> Result<Vec<Location>, SourceError> {
+        let names = catalog::names(&self.server).await?;
+        let names = names.iter().filter_map(|(_, whole)| TableName::parse(whole));
+        Ok(names.map(Location::Postgres).take(MAX_LOCATIONS).collect())
     }
 
     async fn open(&self, location: &Location) -> Result<Arc<dyn Table>, SourceError> {

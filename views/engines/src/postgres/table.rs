@@ -184,6 +184,22 @@ impl Table for PostgresTable {
         Ok(self.relation.columns.iter().map(name).collect())
     }
 
+    async fn draw(&self, count: usize) -> Result<Option<(Batches, u64)>, SourceError> {
+        // What has no storage of its own can be neither indexed nor sampled.
+        if !self.relation.takes_indexes() {
+            return Ok(None);
+        }
+        let (all, columns) = (self.count(Request::default()).await?, self.relation.columns.clone());
+        let percent = (100.0 * count as f64 / all as f64).min(100.0);
+        // `SYSTEM` is quicker, but draws whole pages, whose rows are often alike.
+        let sql = select(columns.iter().map(|column| column.selected("")), &self.relation.source())
+            .text(" TABLESAMPLE BERNOULLI (")
+            .value(percent.to_string(), "float4")
+            .text(")");
+        let query = self.query(sql, Box::new(move |row| decode::record(row, 0, &columns)));
+        Ok(Some((query.run(&self.server).await?, all)))
+    }
+
     async fn count(&self, request: Request) -> Result<u64, SourceError> {
         rows::count(self.counting(&request), vec![self.relation.clone()], &self.server).await
     }

@@ -3,6 +3,7 @@
 mod cluster;
 mod deployment;
 mod keys;
+mod keyspaces;
 mod node;
 mod notifications;
 mod page;
@@ -86,6 +87,18 @@ impl Store for Redis {
 
     fn name(&self) -> Name {
         self.deployment.name.clone()
+    }
+
+    async fn greet(&self) -> Result<(), SourceError> {
+        let mut session = Session::shared(self.deployment.clone(), 0);
+        let reply = session.reply(&Bytes::new(), node::hello()).await;
+        reply.and_then(node::parse::<()>).map_err(|fault| fault.of(&self.deployment.name))
+    }
+
+    async fn locations(&self) -> Result<Vec<Location>, SourceError> {
+        let found = keyspaces::guess(&self.deployment).await;
+        let found = found.map_err(|fault| fault.of(&self.deployment.name))?;
+        Ok(found.into_iter().map(Location::Redis).collect())
     }
 
     async fn open(&self, location: &Location) -> Result<Arc<dyn Table>, SourceError> {

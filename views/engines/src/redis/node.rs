@@ -9,8 +9,8 @@ use std::{
 use notaql_connection::{Address, ClientTls};
 use notaql_source::SourceFault;
 use redis::{
-    AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, RedisError,
-    Value as Reply,
+    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, Pipeline, RedisConnectionInfo,
+    RedisError, Value as Reply,
     aio::{MultiplexedConnection, PubSub},
 };
 use tokio::{
@@ -239,6 +239,10 @@ fn fault(error: RedisError) -> SourceFault {
     let is_down = matches!(error.code(), Some("LOADING" | "CLUSTERDOWN" | "MASTERDOWN"));
     if error.is_io_error() || error.is_connection_dropped() || is_down {
         SourceFault::Unreachable(error.to_string())
+    } else if error.kind() == ErrorKind::AuthenticationFailed
+        || matches!(error.code(), Some("NOAUTH" | "WRONGPASS"))
+    {
+        SourceFault::wrong_login(error)
     } else {
         SourceFault::Refused(error.to_string())
     }

@@ -76,7 +76,8 @@ impl Functions {
         }
     }
 
-    pub(crate) fn names(&self) -> Vec<String> {
+    /// With the built-in ones.
+    pub fn names(&self) -> Vec<String> {
         (builtin::ALL.iter().map(|builtin| builtin.name.into()))
             .chain(Aggregate::builtin().map(|aggregate| aggregate.name().into()))
             .chain(["OBJECT", "DROP", "COL_COUNT"].map(String::from))

@@ -5,6 +5,7 @@ mod expressions;
 mod lexer;
 mod parser;
 mod redirect;
+pub mod spelling;
 pub mod tree;
 
 pub use parser::{parse_expression, parse_script};

@@ -47,9 +47,15 @@ impl Default for Environment {
 }
 
 impl Environment {
-    /// Binds an input of a script that is not itself a view.
-    pub fn bind(&self, input: &Endpoint, views: &Views) -> Result<Binding, Diagnostic> {
-        Ok(match self.resolve(input, views.claims(), |_| false)? {
+    /// Binds an input of a script that is not in the catalog. It may be meant to replace the view
+    /// `own`, which it then does not read.
+    pub fn bind(
+        &self,
+        input: &Endpoint,
+        views: &Views,
+        own: Option<&str>,
+    ) -> Result<Binding, Diagnostic> {
+        Ok(match self.resolve(input, views.claims(), |view| own == Some(view.name()))? {
             Target::Source(source) => Binding::Store(source.store),
             Target::View(view) => Binding::View(view),
         })

@@ -1,5 +1,7 @@
 //! `list` and `show`.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 use notaql_model::Name;
 use serde::Serialize;
@@ -19,7 +21,7 @@ use crate::{
 const CHECKS_AT_ONCE: usize = 64;
 
 /// What there is to say about one file of the catalog.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
     pub name: String,
     pub state: State,
@@ -29,6 +31,9 @@ pub struct Report {
     pub sha256: Option<String>,
     /// What that version reads: `view NAME`, or a place in a source.
     pub reads: Vec<String>,
+    /// The names of the sources and the views among those.
+    #[serde(skip)]
+    pub inputs: (BTreeSet<Name>, BTreeSet<Name>),
     pub mode: Mode,
     pub max_lag: MaxLag,
     pub timestamp: Option<Name>,
@@ -115,10 +120,13 @@ impl Catalog {
 
     pub fn show(&mut self, name: &str) -> Result<Report, CatalogError> {
         self.load(None)?;
-        let name = self.known(name)?;
-        let in_service = self.accepted.get(&name).map(|accepted| &accepted.definition.text);
-        let text = in_service.or_else(|| self.files.get(&name)?.content.as_ref().ok());
-        Ok(Report { script: text.map(|text| text.to_string()), ..self.report(&name) })
+        Ok(self.report_with_script(&self.known(name)?))
+    }
+
+    pub(super) fn report_with_script(&self, name: &str) -> Report {
+        let in_service = self.accepted.get(name).map(|accepted| &accepted.definition.text);
+        let text = in_service.or_else(|| self.files.get(name)?.content.as_ref().ok());
+        Report { script: text.map(|text| text.to_string()), ..self.report(name) }
     }
 
     pub(super) fn report(&self, name: &str) -> Report {
@@ -152,12 +160,16 @@ impl Catalog {
             .filter(|kind| !self.environment.listeners.contains_key(kind))
             .map(|kind| format!("the {kind} listener is off, so only other views can read it"));
         let passed_over = accepted.into_iter().flat_map(|it| self.views_passed_over(name, it));
+        let sources = accepted.into_iter().flat_map(Accepted::source_inputs);
+        let sources = sources.flat_map(|input| self.environment.source(input)).map(|it| it.name);
+        let views = accepted.into_iter().flat_map(|it| it.reads.iter().flatten().cloned());
         Report {
             name: name.into(),
             state,
             claim: definition.map(|definition| definition.claim.to_string()),
             sha256: definition.map(|definition| definition.sha256.to_string()),
             reads: reads.collect(),
+            inputs: (sources.collect(), views.collect()),
             mode,
             max_lag: max_lag.unwrap_or_default(),
             timestamp,

@@ -117,7 +117,8 @@ impl Watcher {
         if let Some(runtime) = self.runtime.upgrade() {
             log_changes(&runtime.views(), &views);
             self.log_problems();
-            runtime.publish(views);
+            let names = self.catalog.files.keys();
+            runtime.publish(views, names.map(|it| self.catalog.report_with_script(it)).collect());
         }
     }
 

@@ -13,8 +13,7 @@ use notaql_model::{Object, Query};
 pub(crate) use read_ahead::read_ahead;
 pub use sort::sort;
 pub use spool::Spool;
-pub use tasks::spawned;
-pub(crate) use tasks::with_deadline;
+pub use tasks::{spawned, with_deadline};
 
 use crate::{Call, ReadError};
 

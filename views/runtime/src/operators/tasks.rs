@@ -22,7 +22,7 @@ pub(super) fn under_current_deadline<F: Future>(work: F) -> impl Future<Output =
 }
 
 /// The users' functions that `work` calls fail once it is `due`.
-pub(crate) fn with_deadline<F: Future>(
+pub fn with_deadline<F: Future>(
     due: Option<Instant>,
     mut work: Pin<&mut F>,
 ) -> impl Future<Output = F::Output> {

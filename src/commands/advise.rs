@@ -17,8 +17,8 @@ use crate::{
     cli::Format,
     config::Config,
     error::Error,
+    gateway::status::{self, Measured},
     output::{counted, print, print_json},
-    status::{self, Measured},
 };
 
 /// How long the sources' changes are counted. A gateway tells of its latest reads within that time.
@@ -26,7 +26,7 @@ const SPAN: Duration = Duration::from_millis(1500);
 const VIEWS_AT_ONCE: usize = 16;
 
 #[derive(Serialize)]
-pub struct Advised {
+struct Advised {
     view: Name,
     mode: Mode,
     #[serde(flatten)]
@@ -55,7 +55,7 @@ pub fn advise(
     }
 }
 
-pub async fn weigh(
+async fn weigh(
     views: &[&View],
     measured: impl FnOnce() -> BTreeMap<Name, Measured>,
 ) -> Vec<Advised> {

@@ -21,7 +21,7 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const REFUSAL: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-pub async fn serve(listener: Listener, routes: Router) {
+pub(super) async fn serve(listener: Listener, routes: Router) {
     listener.serve_each(REFUSAL, |arrival| converse(arrival, routes.clone())).await;
 }
 

@@ -1,11 +1,11 @@
 //! The commands that manage the catalog.
 
-use std::{fs::File, io, path::Path};
+use std::{fs::File, io, path::Path, sync::Arc};
 
 use notaql_language::MAX_SCRIPT_BYTES;
 use notaql_model::Name;
 use notaql_runtime::{
-    Limits,
+    Limits, View,
     catalog::{
         Catalog, CatalogError, Report, Settings,
         text::{TextError, read_text},
@@ -21,7 +21,7 @@ use crate::{
 
 pub fn define(mut catalog: Catalog, arguments: &Define) -> Result<(), Error> {
     let (file, text) = read_script(&arguments.file)?;
-    let adjust = |settings| with_mode(settings, arguments.mode, &arguments.capture);
+    let adjust = |settings| with_mode(settings, arguments.mode.map(Into::into), &arguments.capture);
     let report = catalog.define(&arguments.name, &file, &text, arguments.replace, adjust)?;
     if arguments.format.json {
         return print_json(&report);
@@ -79,17 +79,14 @@ pub fn set_mode(
     mode: Mode,
     capture: &Capture,
 ) -> Result<(), Error> {
-    let report = catalog.adjust(name, |settings| with_mode(settings, Some(mode), capture))?;
+    let report =
+        catalog.adjust(name, |settings| with_mode(settings, Some(mode.into()), capture))?;
     print(&format!("{name} is {}\n", report.mode))
 }
 
 /// What is not given stays. An empty `timestamp` removes it.
-fn with_mode(old: Settings, mode: Option<Mode>, capture: &Capture) -> Settings {
-    let mode = mode.map_or(old.mode, |mode| match mode {
-        Mode::Virtual => live::Mode::Virtual,
-        Mode::Live => live::Mode::Live,
-        Mode::Auto => live::Mode::Auto,
-    });
+pub fn with_mode(old: Settings, mode: Option<live::Mode>, capture: &Capture) -> Settings {
+    let mode = mode.unwrap_or(old.mode);
     let timestamp =
         capture.timestamp.as_deref().map(Name::new).or(old.timestamp).filter(|it| !it.is_empty());
     Settings { mode, max_lag: capture.max_lag.or(old.max_lag), timestamp, ..old }
@@ -106,6 +103,16 @@ pub fn show(mut catalog: Catalog, name: &str, format: Format) -> Result<(), Erro
     };
     notes(&report).for_each(|note| complain(&note));
     print(script)
+}
+
+/// A view that is in service, for a command that reads it. Its notes go to standard error.
+pub fn served(mut catalog: Catalog, name: &str) -> Result<Arc<View>, Error> {
+    let (report, views) = (catalog.show(name)?, catalog.views()?);
+    let Some(view) = views.named(&report.name) else {
+        return Err(Error::Run(report.problem.unwrap_or_default()));
+    };
+    notes(&report).for_each(|note| complain(&note));
+    Ok(view.clone())
 }
 
 /// A view's problem and warnings, a paragraph each.

@@ -1,24 +1,38 @@
-//! The HTTP listener.
+//! The HTTP listener: health checks, metrics, the API and the console.
+
+mod access;
+mod api;
+mod console;
+mod metrics;
+mod refusal;
+mod server;
+mod site;
 
 use std::sync::atomic::Ordering;
 
 use axum::{
-    Router,
+    Json, Router,
     extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
     routing::get,
 };
-use serde_json::{Map, Value, json};
+use notaql_listener::Listener;
+use serde_json::{Map, json};
 
-use crate::{gateway::Common, metrics};
+pub use self::server::LIMITS;
+use crate::gateway::Common;
 
-pub fn routes(common: Common) -> Router {
-    Router::new()
-        .route("/health/live", get(async || reply(StatusCode::OK, &json!({"live": true}))))
+pub async fn serve(listener: Listener, common: Common) {
+    let for_people = console::routes().nest("/api", api::routes(common.clone()));
+    // Probes and scrapers come by any name, and have no login.
+    let routes = Router::new()
+        .route("/health/live", get(async || Json(json!({"live": true}))))
         .route("/health/ready", get(ready))
         .route("/metrics", get(metrics))
-        .with_state(common)
+        .with_state(common.clone())
+        .merge(site::guarded(for_people, common));
+    server::serve(listener, routes).await;
 }
 
 async fn ready(State(common): State<Common>) -> impl IntoResponse {
@@ -27,13 +41,9 @@ async fn ready(State(common): State<Common>) -> impl IntoResponse {
     let views = common.runtime.views();
     let versions: Map<_, _> =
         views.versions().map(|(name, sha256)| (name.to_string(), sha256.into())).collect();
-    reply(status, &json!({"ready": ready, "views": versions}))
+    (status, Json(json!({"ready": ready, "views": versions})))
 }
 
 async fn metrics(State(common): State<Common>) -> impl IntoResponse {
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics::page(&common))
-}
-
-fn reply(status: StatusCode, body: &Value) -> impl IntoResponse + use<> {
-    (status, [(CONTENT_TYPE, "application/json")], body.to_string())
 }

@@ -1,6 +1,6 @@
 //! Keeps a listener from opening data to other machines by mistake.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, time::Duration};
 
 use notaql_listener::Users;
 use tokio::time::sleep;
@@ -22,7 +22,7 @@ pub async fn check(
     address: SocketAddr,
     users: &Users,
 ) -> Result<(), Error> {
-    if let Some(upstream) = listener.protocol.upstream().filter(|_| !users.is_empty()) {
+    if let Some(upstream) = listener.protocol.upstream().filter(|_| users.has_readers()) {
         warn!("[users] do not apply to the {name} listener: upstream `{}` decides", upstream.name);
     }
     if name == "hbase" && !users.is_empty() {
@@ -31,16 +31,14 @@ pub async fn check(
     if address.ip().to_canonical().is_loopback() || listener.allow_anonymous {
         return Ok(());
     }
+    match listener.protocol {
+        // All but its health checks and metrics then ask for a login.
+        Protocol::Http => return Ok(()),
+        Protocol::HBase(_) => return Err(Error::NeverLogin { listener: name, address }),
+        Protocol::MongoDb(_) | Protocol::Redis(_) => {}
+    }
     loop {
-        let has_login = match &listener.protocol {
-            // It serves no data.
-            Protocol::Http => return Ok(()),
-            Protocol::HBase(_) => return Err(Error::NeverLogin { listener: name, address }),
-            Protocol::MongoDb(None) | Protocol::Redis(None) => Ok(!users.is_empty()),
-            Protocol::MongoDb(Some(upstream)) => notaql_mongodb::asks_for_login(upstream).await,
-            Protocol::Redis(Some(upstream)) => notaql_redis::asks_for_login(upstream).await,
-        };
-        match has_login {
+        match asks_for_login(&listener.protocol, users).await {
             Ok(true) => return Ok(()),
             Ok(false) => break,
             Err(cause) => warn!("the {name} listener waits to see its upstream's login: {cause}"),
@@ -52,4 +50,14 @@ pub async fn check(
         None => "add users with `notaql user`".into(),
     };
     Err(Error::NoLogin { listener: name, address: listener.address.clone(), remedy })
+}
+
+/// Whether a database's client must log in. It fails if the upstream, which decides, is down.
+pub async fn asks_for_login(protocol: &Protocol, users: &Users) -> io::Result<bool> {
+    match protocol {
+        Protocol::Http | Protocol::HBase(_) => Ok(false),
+        Protocol::MongoDb(None) | Protocol::Redis(None) => Ok(!users.is_empty()),
+        Protocol::MongoDb(Some(upstream)) => notaql_mongodb::asks_for_login(upstream).await,
+        Protocol::Redis(Some(upstream)) => notaql_redis::asks_for_login(upstream).await,
+    }
 }

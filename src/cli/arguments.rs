@@ -1,117 +1,14 @@
+//! The arguments of each command.
+
 use std::{ffi::OsString, path::PathBuf};
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, value_parser};
-use notaql_runtime::{Limits, live::MaxLag};
-use tracing::level_filters::LevelFilter;
+use clap::{ArgGroup, Args, ValueEnum, value_parser};
+use notaql_runtime::{
+    Limits,
+    live::{self, MaxLag},
+};
 
 use crate::config::{HBASE_PORT, HTTP_PORT, MONGODB_PORT, REDIS_PORT};
-
-#[derive(Parser)]
-#[command(version, about, after_help = "New here? Run `notaql demo`.")]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-    /// The configuration file [default: notaql.toml]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    #[command(flatten)]
-    pub log: Log,
-}
-
-#[derive(Args)]
-pub struct Log {
-    /// How much to log: off, error, warn, info or debug
-    #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
-    pub log: LevelFilter,
-    /// How to write the log's lines
-    #[arg(long, global = true, value_enum, default_value_t = LogFormat::Text)]
-    pub log_format: LogFormat,
-    /// Let the log hold the values of queries and records
-    #[arg(long, global = true)]
-    pub log_values: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Serve a made-up shop, with no server or file needed, and print what to try
-    Demo(DemoPorts),
-    /// Run the gateway
-    Serve,
-    /// Run a script and write its output to files or servers
-    Execute(Execute),
-    /// List the past runs of scripts, and what is kept for their next
-    Runs {
-        /// Remove what is kept for a job, with its replication slots
-        #[arg(long, value_name = "JOB")]
-        forget: Option<String>,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Turn a view into physical data under the same name
-    Materialize(Materialize),
-    /// Find a script's faults and preview its output, writing nothing
-    Check(Run),
-    /// Check a script against its sources and store it as a view
-    Define(Define),
-    /// Remove a view
-    Drop {
-        /// The view
-        name: String,
-        /// Also remove the views that read it
-        #[arg(long)]
-        cascade: bool,
-    },
-    /// Make a view answer with an error, while it keeps its claim
-    Pause {
-        /// The view
-        name: String,
-    },
-    /// Serve a paused view again
-    Resume {
-        /// The view
-        name: String,
-    },
-    /// Make a view virtual or live, or leave that to the advisor
-    Mode {
-        /// The view
-        name: String,
-        #[arg(value_enum)]
-        mode: Mode,
-        #[command(flatten)]
-        capture: Capture,
-    },
-    /// Recommend a mode, a way to capture changes, and indexes, from a gateway's measurements
-    Advise {
-        /// A view; without one, all
-        name: Option<String>,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Set or show the limits of a view's queries
-    Limit(Limit),
-    /// List the views, with their problems
-    List(Format),
-    /// Print a view's script
-    Show {
-        /// The view
-        name: String,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Show what a query on a view asks of each source, and what is left to the gateway
-    Explain(Explain),
-    /// Hash a password from the terminal or standard input, and print the user's configuration
-    User(NewUser),
-    /// One task of `execute --spark`, on standard input and output
-    #[command(hide = true)]
-    SparkWorker,
-}
 
 #[derive(Args)]
 pub struct Limit {
@@ -151,17 +48,37 @@ pub struct NewUser {
 pub struct Explain {
     /// The view
     pub name: String,
+    #[command(flatten)]
+    pub question: Question,
+    /// Run the query too, and count the records read and returned
+    #[arg(long)]
+    pub analyze: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Query {
+    /// The view
+    pub name: String,
+    #[command(flatten)]
+    pub question: Question,
+    /// Print at most this many records
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+    /// Print one JSON array, in place of a record on each line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Question {
     /// A Redis view's whole key, an HBase view's row key, or a MongoDB view's _id: JSON if it parses, else a string
     #[arg(long, allow_negative_numbers = true)]
     pub key: Option<OsString>,
     /// A MongoDB filter, in Extended JSON
     #[arg(long, value_name = "JSON")]
     pub filter: Option<String>,
-    /// Run the query too, and count the records read and returned
-    #[arg(long)]
-    pub analyze: bool,
-    #[command(flatten)]
-    pub format: Format,
 }
 
 #[derive(Args)]
@@ -200,6 +117,16 @@ pub enum Mode {
     Auto,
 }
 
+impl From<Mode> for live::Mode {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Virtual => Self::Virtual,
+            Mode::Live => Self::Live,
+            Mode::Auto => Self::Auto,
+        }
+    }
+}
+
 #[derive(Args, Clone, Default)]
 pub struct Capture {
     /// How far it may fall behind its sources, such as 5s
@@ -211,10 +138,18 @@ pub struct Capture {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("tracked").multiple(true))]
 pub struct Execute {
     /// The script, or `-` for standard input
     pub file: PathBuf,
+    #[command(flatten)]
+    pub options: RunOptions,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args, Default)]
+#[command(group = ArgGroup::new("tracked").multiple(true))]
+pub struct RunOptions {
     /// Write nothing, and show the counts and some records before and after
     #[arg(long, conflicts_with_all = ["tracked", "restart", "spark"])]
     pub dry_run: bool,
@@ -241,8 +176,6 @@ pub struct Execute {
     /// How many ranges a source is cut into, and how many partitions a shuffle has
     #[arg(long, value_name = "N", requires = "spark", default_value_t = 16, value_parser = value_parser!(u16).range(1..=10_000))]
     pub partitions: u16,
-    #[command(flatten)]
-    pub format: Format,
     /// Arguments for spark-submit, such as --master URL
     #[arg(last = true, requires = "spark", value_name = "SPARK ARGUMENTS")]
     pub spark_arguments: Vec<OsString>,
@@ -286,7 +219,7 @@ pub struct DemoPorts {
     /// The port for HBase's REST clients
     #[arg(long, value_name = "PORT", default_value_t = 8180)]
     pub rest_port: u16,
-    /// The port for health checks
+    /// The port for the console, the API and health checks
     #[arg(long, value_name = "PORT", default_value_t = HTTP_PORT)]
     pub http_port: u16,
 }

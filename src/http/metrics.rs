@@ -64,8 +64,8 @@ pub fn page(common: &Common) -> String {
     page.begin("views", "gauge", "Views in service.");
     page.sample("", &[], common.runtime.views().versions().count());
     page.begin("connections", "gauge", "Open connections of clients.");
-    for (port, open) in common.connections.get().into_iter().flatten() {
-        page.sample("", &[("listener", port)], open.load(Relaxed));
+    for port in common.ports() {
+        page.sample("", &[("listener", port.name)], port.connections.load(Relaxed));
     }
     page.text
 }

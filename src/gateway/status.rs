@@ -21,7 +21,7 @@ use tempfile::NamedTempFile;
 use tokio::{task::spawn_blocking, time::sleep};
 
 const FORMAT: u32 = 1;
-pub const INTERVAL: Duration = Duration::from_millis(500);
+const INTERVAL: Duration = Duration::from_millis(500);
 /// A gateway with live views that has been silent for this long has stopped.
 const SILENCE: Duration = Duration::from_secs(3);
 
@@ -39,7 +39,7 @@ pub struct Measured {
 }
 
 /// Of the views that have been read, or have a copy.
-pub fn measure(runtime: &Runtime) -> BTreeMap<Name, Measured> {
+fn measure(runtime: &Runtime) -> BTreeMap<Name, Measured> {
     let views = runtime.views();
     let measured = views.all().map(|view| {
         (view.name(), Measured { usage: view.usage(), live: view.live().map(|it| it.status()) })

@@ -10,11 +10,11 @@ use tokio::runtime::Handle;
 
 use crate::{
     cli::Format,
+    commands::manage::notes,
     config::Config,
     error::Error,
-    manage::notes,
+    gateway::status,
     output::{print, print_json, table},
-    status,
 };
 
 #[derive(Serialize)]
@@ -79,7 +79,7 @@ impl Listed {
         ]
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = String> {
+    fn notes(&self) -> impl Iterator<Item = String> {
         let name = &self.report.name;
         let problem = self.live.iter().flat_map(|live| &live.problem);
         let problem = problem

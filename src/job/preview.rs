@@ -1,0 +1,174 @@
+//! What the editor shows of a script: its faults, its output over samples, and its plan.
+
+use futures::{TryStreamExt, future::join_all};
+use indicatif::HumanCount;
+use notaql_language::{Diagnostic, Diagnostics, Script};
+use notaql_model::Query;
+use notaql_runtime::{Call, Limits, ReadError, Views, catalog::Environment};
+use serde::Serialize;
+
+use super::{
+    Bounds, Drawn, Draws, Extent, Job, ScriptFile, Step,
+    attributes::Attributes,
+    estimate::{Estimator, Margins},
+    remark::Remark,
+};
+use crate::{cli::Question, output::Page, question::QuestionError};
+
+#[derive(Default, Serialize)]
+pub struct Checked {
+    errors: Vec<Remark>,
+    warnings: Vec<Remark>,
+    outputs: Vec<Output>,
+}
+
+#[derive(Serialize)]
+struct Output {
+    output: String,
+    #[serde(flatten)]
+    page: Page,
+    /// How the records may differ from the real ones, or why there are none.
+    note: Option<String>,
+    /// For each record, if they are estimates.
+    margins: Option<Vec<Margins>>,
+    /// Of the real sources. There is none with `pushdown = false`.
+    plan: Option<notaql_runtime::Step>,
+}
+
+pub struct Previewer {
+    file: ScriptFile,
+    job: Job,
+    limits: Limits,
+}
+
+impl Previewer {
+    /// Asks no source.
+    pub fn new(
+        file: ScriptFile,
+        environment: &Environment,
+        views: &Views,
+    ) -> Result<Self, Checked> {
+        let script = Script::compile(&file.text, &environment.functions);
+        match script.and_then(|script| Job::bind(&file, script, environment, views)) {
+            Ok(job) => Ok(Self { file, job, limits: environment.limits }),
+            Err(faults) => Err(Checked {
+                errors: Remark::all(faults.iter(), &file.text),
+                ..Checked::default()
+            }),
+        }
+    }
+
+    /// The query that a client of the script would make, were it a view.
+    pub fn query(&self, question: &Question) -> Result<Query, QuestionError> {
+        match self.job.script.claim() {
+            Ok(claim) => question.query(&self.file.name, &claim),
+            Err(_) => Ok(Query::default()),
+        }
+    }
+
+    /// The plans are those of `query`.
+    pub async fn preview(self, query: Query, limit: u64, draws: Draws) -> Checked {
+        let (job, text) = (&self.job, &self.file.text);
+        let samples = match self.samples(&draws).await {
+            Ok(samples) => samples,
+            Err(faults) => {
+                return Checked { errors: Remark::all(&faults, text), ..Checked::default() };
+            }
+        };
+        let specimens = Vec::from_iter(samples.iter().map(|sample| sample.records.to_vec()));
+        let warnings =
+            Attributes { script: &job.script, specimens: &specimens }.warnings("sampled record");
+        let mut checked = Checked { warnings: Remark::all(&warnings, text), ..Checked::default() };
+        for step in &job.steps {
+            match self.output(step, &samples, &query, limit).await {
+                Ok(output) => checked.outputs.push(output),
+                Err(faults) => checked.errors.extend(Remark::all(faults.iter(), text)),
+            }
+        }
+        checked
+    }
+
+    async fn samples(&self, draws: &Draws) -> Result<Vec<Drawn>, Vec<Diagnostic>> {
+        let (job, bounds) = (&self.job, Bounds::within(self.limits, self.job.bindings.len()));
+        let sample = async |index: usize| {
+            if job.is_yet_to_be_written(index) {
+                return Ok(Drawn { records: [].into(), extent: Extent::Whole });
+            }
+            let (input, positions) = (&job.script.inputs()[index], job.script.positions());
+            let drawn = draws.of(input, &job.bindings[index], positions, bounds).await;
+            drawn.map_err(|error| Diagnostic::new(input.span, job.explain(error)))
+        };
+        let outcomes = join_all((0..job.bindings.len()).map(&sample)).await;
+        let faults = Vec::from_iter(outcomes.iter().filter_map(|it| it.as_ref().err().cloned()));
+        if faults.is_empty() { Ok(outcomes.into_iter().flatten().collect()) } else { Err(faults) }
+    }
+
+    async fn output(
+        &self,
+        step: &Step,
+        samples: &[Drawn],
+        query: &Query,
+        limit: u64,
+    ) -> Result<Output, Diagnostics> {
+        let (job, output) = (&self.job, step.reach().to_string());
+        if step.inputs.iter().any(|&input| job.is_yet_to_be_written(input)) {
+            let note = Some("There is no preview, as it reads what an earlier step writes.".into());
+            return Ok(Output { output, page: Page::default(), note, margins: None, plan: None });
+        }
+        let call = Call { memory: self.limits.memory(), ..Call::default() };
+        let failed = |error: ReadError| {
+            Diagnostics::from(Diagnostic::new(step.output.span, job.explain(error)))
+        };
+        let estimator = Estimator::new(job, step, samples);
+        let (records, mut margins) = match &estimator {
+            Some(estimator) => {
+                let (records, margins) = estimator.run(limit + 1, &call).await.map_err(failed)?;
+                (records, Some(margins))
+            }
+            None => {
+                let relation = job.relation(step, samples.iter().map(Drawn::binding).collect())?;
+                let first = Query { limit: Some(limit + 1), ..Query::default() };
+                let batches = relation.read(first, &call).await.map_err(failed)?;
+                (batches.try_concat().await.map_err(failed)?, None)
+            }
+        };
+        let page = Page::of(records, limit);
+        margins.iter_mut().for_each(|margins| margins.truncate(page.len()));
+        let plan = job
+            .relation(step, job.bindings.clone())?
+            .explain(query, &call)
+            .await
+            .map_err(failed)?
+            .plan;
+        Ok(Output {
+            output,
+            page,
+            note: self.note(step, samples, estimator.is_some()),
+            margins,
+            plan,
+        })
+    }
+
+    fn note(&self, step: &Step, samples: &[Drawn], is_estimate: bool) -> Option<String> {
+        let parts = Vec::from_iter(step.inputs.iter().filter_map(|&index| {
+            let count = HumanCount(samples[index].records.len() as u64);
+            let location = &self.job.script.inputs()[index].location;
+            match samples[index].extent {
+                Extent::Whole => None,
+                Extent::First => Some(format!("the first {count} records of {location}")),
+                Extent::Random { of } => {
+                    Some(format!("{count} random records of the {} in {location}", HumanCount(of)))
+                }
+            }
+        }));
+        let caveat = if is_estimate {
+            " Sums, counts and means are estimates for all records, with 95% intervals. \
+             Other aggregates are of the sample alone, and rare groups may be missing."
+        } else if self.job.combines(&step.transformation) {
+            " Any groups and joins are incomplete."
+        } else {
+            ""
+        };
+        (!parts.is_empty()).then(|| format!("From a sample: {}.{caveat}", parts.join(", and ")))
+    }
+}

@@ -1,0 +1,167 @@
+"""Samples, drafts, previews and estimates."""
+
+import json
+import random
+from statistics import mean, stdev
+
+import pytest
+
+from harness import documents_examined
+from harness.api import Api, Refused
+
+ORDERS = "mongodb(db <- 'shop', collection <- 'orders')"
+ROWS = 12_000
+TOTALS = """IN-ENGINE: {}, OUT-ENGINE: mongodb(db <- 'a', collection <- 'b'), OUT._id <- IN.team,
+OUT.count <- COUNT(), OUT.sum <- SUM(IN.n), OUT.mean <- AVG(IN.n),
+OUT.ratio <- round(SUM(IN.n) / COUNT(), 3), OUT.most <- MAX(IN.n)"""
+
+
+def test_attributes_have_their_types_and_counts(api, orders):
+    sample = api.post("/sample", engine=ORDERS)
+    assert (sample["extent"], sample["records"]) == ({"kind": "whole"}, list(orders.find()))
+    assert [(it["expression"], it["records"], it["types"]) for it in sample["attributes"]] == [
+        ("IN._id", 4, {"integer": 4}),
+        ("IN.customer", 4, {"string": 4}),
+        ("IN.total", 4, {"double": 1, "integer": 3}),
+        ("IN.items", 4, {"array": 4}),
+        ("IN.items[*]", 2, {"object": 3}),
+        ("IN.items[*].sku", 2, {"string": 3}),
+        ("IN.gift", 2, {"boolean": 1, "null": 1}),
+    ]
+
+
+@pytest.mark.timeout(600)
+def test_each_kind_of_table_is_found_and_drafted_for_each_listener(
+    start_gateway, mongod, redis_server, postgres, hbase, files
+):
+    record = {"it's `a`\\": "one", "a.b": "two", "line\nbreak": "three", "_v": "four"}
+    mongod.client()["it's"]["a \\ 'b'"].insert_one({"_id": 1, **record})
+    redis_server.client(db=3).hset("it's*:1", mapping=record)
+    columns = ", ".join(f"'{value}' AS \"{name}\"" for name, value in record.items())
+    postgres.client().execute(f'CREATE TABLE "It\'s.""a""" AS SELECT {columns}')
+    hbase.client().create_table("browsed", {"f": {}})
+    hbase.client().table("browsed").put("1", {f"f:{name}": it for name, it in record.items()})
+    (files / "below").mkdir()
+    (files / "below/It's.JSONL").write_text(json.dumps(record))
+    sources = {"m": mongod, "r": redis_server, "p": postgres, "h": hbase, "f": files}
+    api = Api(start_gateway(sources=sources, listeners={}))
+    expected = ["mongodb it's.a \\ 'b'", "redis 3 it's*:*", 'postgres public."It\'s.""a"""']
+    expected += ["hbase browsed", "json below/It's.JSONL"]
+    for source, location in zip(sources, expected, strict=True):
+        [engine] = [
+            it["engine"]
+            for it in api.get(f"/sources/{source}/tables")
+            if it["location"] == location
+        ]
+        for listener in ("mongodb", "redis", "hbase"):
+            draft = api.post("/draft", engine=engine, listener=listener)
+            api.call("PUT", "/views/draft", {"script": draft["script"], "replace": True})
+            [served] = api.get("/views/draft/records")["records"]
+            assert all(value in json.dumps(served) for value in record.values()), draft["script"]
+            api.call("DELETE", "/views/draft")
+
+
+def test_a_draft_has_the_picked_attributes(api, orders):
+    picked = [["total"], ["items", None, "sku"]]
+    script = api.post("/draft", engine=ORDERS, listener="mongodb", attributes=picked)["script"]
+    [output] = api.post("/preview", script=script)["outputs"]
+    assert {"_id": 2, "total": 8.5, "sku": ["cup", "tea"]} in output["records"]
+    assert (output["output"], output["note"]) == ("mongodb shop.orders_view", None)
+
+
+def test_a_preview_of_a_small_source_is_the_view(api, gateway, mongod, orders, spending):
+    with documents_examined(mongod) as examined:
+        [error] = api.post("/check", script=spending.replace("SUM(", "SUMM("))["errors"]
+        assert api.post("/check", script=spending)["errors"] == []
+    assert (examined.count, error["line"], error["end_column"] - error["column"]) == (0, 3, 4)
+    [warning] = api.post("/preview", script=spending.replace("total", "totl"))["warnings"]
+    assert warning["hint"] == "did you mean `total`?"
+    [output] = api.post("/preview", script=spending, view="spending", key="customer:bo")["outputs"]
+    gateway.define("spending", spending)
+    served = api.get("/views/spending/records")["records"]
+    assert sorted(output["records"], key=str) == sorted(served, key=str)
+    assert output["margins"] is None
+    assert output["plan"] == api.get("/views/spending/plan", key="customer:bo")["plan"]
+
+
+def test_a_view_that_is_edited_does_not_read_itself(start_gateway, mongod, orders):
+    api = Api(start_gateway(sources={"shop": mongod}, listeners={"mongodb": None}))
+    script = (
+        f"IN-ENGINE: {ORDERS}, OUT-ENGINE: {ORDERS}, OUT._id <- IN._id, OUT.total <- IN.total * 2"
+    )
+    api.gateway.define("doubled", script)
+    assert {"_id": 1, "total": 90} in api.post("/preview", script=script, view="doubled")[
+        "outputs"
+    ][0]["records"]
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """They are sorted, so that the first ones say nothing of the rest."""
+    rng = random.Random(0)
+    return sorted(("abc"[rng.randrange(5) // 2], rng.randrange(100)) for _ in range(ROWS))
+
+
+@pytest.fixture
+def large(rows, files):
+    lines = (f"{id},{team},{n}\n" for id, (team, n) in enumerate(rows))
+    (files / "large.csv").write_text("id,team,n\n" + "".join(lines))
+    return "csv(path <- 'large.csv')"
+
+
+def test_estimates_hold_the_truth_within_their_margins(
+    start_gateway, mongod, postgres, files, rows, large
+):
+    mongod.client().shop.large.insert_many({"team": team, "n": n} for team, n in rows)
+    sql = postgres.client()
+    sql.execute("CREATE TABLE large (team text, n int)")
+    sql.cursor().executemany("INSERT INTO large VALUES (%s, %s)", rows)
+    api = Api(start_gateway(sources={"m": mongod, "p": postgres, "f": files}, listeners={}))
+    for engine in [
+        large,
+        "mongodb(db <- 'shop', collection <- 'large')",
+        "postgres(table <- 'large')",
+    ]:
+        [output] = api.post("/preview", script=TOTALS.format(engine))["outputs"]
+        assert "random records of the 12,000" in output["note"]
+        assert len(output["records"]) == 3
+        for record, margins in zip(output["records"], output["margins"], strict=True):
+            own = [n for team, n in rows if team == record["_id"]]
+            truth = {"count": len(own), "sum": sum(own), "mean": mean(own), "ratio": mean(own)}
+            assert margins.keys() == {f"/{name}" for name in truth}
+            # The stores draw without a seed, so these bounds leave room for one run in a million.
+            for name, value in truth.items():
+                assert abs(record[name] - value) < 5 * margins[f"/{name}"] < value * 0.7, name
+            textbook = 1.96 * stdev(own) * ((ROWS / 5000 - 1) / len(own)) ** 0.5
+            assert 0.25 < margins["/mean"] / textbook < 2.5
+
+
+def test_what_cannot_be_estimated_is_not(api, large):
+    twice = f"IN-ENGINE: {large}, OUT-ENGINE: virtual(id <- 'v'), OUT._id <- IN.n, OUT.team <- 'a', OUT.n <- COUNT();\n"
+    paired = (
+        f'join(left <- {large}, right <- {large}, joinPredicate <- "IN.left.n = IN.right.team")'
+    )
+    for script in [
+        twice + TOTALS.format("virtual(id <- 'v')"),
+        TOTALS.replace("IN.", "IN.left.").format(paired),
+    ]:
+        [output] = api.post("/preview", script=script)["outputs"]
+        assert (output["margins"], output["note"].endswith("are incomplete.")) == (None, True)
+    [output] = api.post("/preview", script=TOTALS.format(large).replace("IN.team", "IN.id"))[
+        "outputs"
+    ]
+    assert {margin for margins in output["margins"] for margin in margins.values()} == {None}
+
+
+def test_previews_obey_the_limits_of_views(start_gateway, mongod, large):
+    mongod.client().shop.orders.insert_many({"team": "a", "n": n} for n in range(500))
+    api = Api(start_gateway(extra="[limits]\nmax_records = 100"))
+    with documents_examined(mongod) as examined:
+        [output] = api.post("/preview", script=TOTALS.format(ORDERS))["outputs"]
+    assert examined.count <= 100
+    assert (output["margins"], "the first 99 records" in output["note"]) == (None, True)
+    api.gateway.reload(
+        api.gateway.config.read_text().replace("max_records = 100", "deadline_ms = 1")
+    )
+    with pytest.raises(Refused, match=r"504 .*`deadline_ms`"):
+        api.post("/preview", script=TOTALS.format(large))

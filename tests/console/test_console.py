@@ -1,0 +1,278 @@
+"""The console, in Chromium. `NOTAQL_SCREENSHOTS=FOLDER` keeps a picture of each page."""
+
+import random
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from harness import Mongod, frozen
+
+pytestmark = pytest.mark.timeout(300)
+
+
+def card(page, title):
+    return page.get_by_role("region", name=title, exact=True).first
+
+
+def tab_to(page, target):
+    target.wait_for()
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if target.evaluate("it => it === document.activeElement"):
+            return
+    pytest.fail(f"the keyboard does not reach {target}")
+
+
+def test_from_a_source_to_a_view_by_keyboard_alone(page, snap, gateway, orders):
+    asked, keys = [], page.keyboard
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(gateway.http.url)
+    expect(page.get_by_text("There are no views yet")).to_be_visible()
+    tab_to(page, page.get_by_role("link", name="Browse a source"))
+    keys.press("Enter")
+    expect(page.get_by_text("Nothing to read was found")).to_be_visible()
+    tab_to(page, page.get_by_role("link", name="mongodb"))
+    keys.press("Enter")
+    expect(page.get_by_role("row", name=re.compile("^gift"))).to_contain_text(
+        "boolean 1, null 150%"
+    )
+    for name in ("customer", "items[*].sku"):
+        tab_to(page, page.get_by_role("checkbox", name=name, exact=True))
+        keys.press("Space")
+    expect(card(page, "Draft")).to_contain_text("IN.customer,\nOUT.sku <- IN.items[*].sku")
+    snap("sources")
+    tab_to(page, page.get_by_role("button", name="Open in the editor"))
+    keys.press("Enter")
+
+    tab_to(page, page.get_by_role("textbox", name="Script"))
+    expect(card(page, "Input")).to_contain_text("All of its 4 records")
+    keys.press("Control+End")
+    keys.type(", OUT.paid <- IN.tot")
+    expect(page.get_by_role("option", name="IN.total")).to_contain_text("integer 3, double 1")
+    page.wait_for_timeout(100)  # CodeMirror ignores keys that come this soon after its list.
+    keys.press("Enter")
+    expect(card(page, "Output").get_by_role("row", name="2 bo")).to_contain_text("8.5")
+    expect(card(page, "Plan")).to_contain_text(re.compile('pushed down.*"find":"orders"'))
+    tab_to(page, page.get_by_role("button", name="Save"))
+    keys.press("Enter")
+
+    expect(page.get_by_role("heading", name="orders_view", exact=True)).to_be_visible()
+    served = gateway.mongodb.client().shop.orders_view.find_one(2)
+    assert served == {"_id": 2, "customer": "bo", "sku": ["cup", "tea"], "paid": 8.5}
+    expect(card(page, "Read it with your client")).to_contain_text(gateway.mongodb.address)
+    tab_to(page, page.get_by_role("radio", name="Table"))
+    keys.press("ArrowRight")
+    expect(card(page, "Records")).to_contain_text('"customer": "ada"')
+    assert [url for url in asked if not url.startswith(gateway.http.url)] == []
+
+
+def test_the_editor_marks_faults_and_keeps_unsaved_text(page, snap, gateway, orders, spending):
+    gateway.define("spending", spending)
+    page.goto(f"{gateway.http.url}/#/editor?name=spending")
+    script, problems = page.get_by_role("textbox", name="Script"), page.get_by_label("Problems")
+    expect(page.locator(".token-keyword").first).to_have_text("IN-ENGINE")
+    script.fill(spending + ", OUT.a <- '😀' + SUMM(IN.total)")
+    expect(problems).to_contain_text("did you mean `SUM`?")
+    expect(page.locator(".cm-lintRange-error")).to_have_text("SUMM")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("SUMM")
+    snap("editor-error")
+    page.reload()
+    expect(script).to_contain_text("SUMM")
+    script.fill(spending + ", OUT.a <- MAX(IN.totl)")
+    expect(problems).to_contain_text("no sampled record has `IN.totl`")
+    card(page, "Plan").get_by_label("Key").fill("customer:bo")
+    page.keyboard.press("Enter")
+    expect(card(page, "Plan").locator("pre").first).to_contain_text('"bo"')
+    script.fill(spending.replace("SUM", "MAX"))
+    page.keyboard.press("Control+s")
+    expect(page.get_by_role("heading", name="spending", exact=True)).to_be_visible()
+    assert gateway.redis.client().hget("customer:ada", "spent") == "45"
+
+
+def test_completion_knows_the_sides_of_a_join(page, gateway, orders, files):
+    (files / "people.csv").write_text("name,home town\nada,London\n")
+    page.goto(f"{gateway.http.url}/#/editor")
+    sides = (
+        "left <- mongodb(db <- 'shop', collection <- 'orders'), right <- csv(path <- 'people.csv')"
+    )
+    page.get_by_role("textbox", name="Script").fill(f"IN-ENGINE: join({sides}), OUT.a <- ")
+    expect(card(page, "Input")).to_contain_text("London")
+    page.keyboard.type("IN.right.")
+    offered = page.locator(".cm-completionLabel")
+    expect(offered).to_have_text(["IN.right.`home town`", "IN.right.name"])
+
+
+def test_views_show_their_health_and_traffic_and_can_be_managed(
+    page, snap, gateway, orders, spending
+):
+    gateway.define("spending", spending)
+    reader = "IN-ENGINE: redis(prefix <- 'customer:'), OUT-ENGINE: mongodb(db <- 'a', collection <- 'b'), "
+    gateway.define("reader", reader + "OUT._id <- IN._k")
+    page.goto(gateway.http.url)
+    row = page.get_by_role("row", name=re.compile("^spending")).get_by_role("cell")
+    expect(row.nth(6)).to_have_text("0")
+    gateway.redis.client().hgetall("customer:ada")
+    read = gateway.metric("records_read_total", "spending")
+    expect(row).to_have_text(
+        [
+            "spending",
+            "redis 0 customer:*",
+            "virtual",
+            "ok",
+            "\N{EN DASH}",
+            re.compile(r"\d"),
+            "1",
+            "0",
+            f"{read:g}",
+        ]
+    )
+    wires = ["view spending feeds view reader", "source mongodb feeds view spending"]
+    wires += ["view reader feeds listener mongodb", "view spending feeds listener redis"]
+    expect(page.locator(".wire title")).to_have_text(wires)
+
+    page.get_by_role("link", name="view spending").click()
+    page.get_by_label("Mode").select_option("live")
+    expect(page.get_by_text(re.compile(r"Lag: [\d,]+ ms"))).to_be_visible()
+    snap("view")
+    page.get_by_role("button", name="Pause").click()
+    expect(card(page, "Records").get_by_role("alert")).to_contain_text("is paused")
+    page.get_by_role("link", name="Views").click()
+    expect(page.get_by_role("row", name=re.compile("^reader"))).to_contain_text(
+        "spending is paused"
+    )
+    row.first.get_by_role("link").click()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Drop").click()
+    expect(page.get_by_text("There are no views yet")).to_be_visible()
+    assert gateway.views() == {}
+
+
+def test_charts_draw_the_records(page, snap, gateway, orders, spending):
+    gateway.define("spending", spending)
+    page.goto(f"{gateway.http.url}/#/view?name=spending")
+    page.get_by_role("radio", name="Bar").check()
+    page.get_by_label("Value").select_option(label="_v.spent")
+    marks = page.locator(".mark title")
+    expect(marks).to_have_text(["customer:ada: 83", "customer:cy: 12", "customer:bo: 8.5"])
+    heights = [float(bar.get_attribute("height")) for bar in page.locator(".mark rect").all()]
+    assert [83 * height / heights[0] for height in heights] == pytest.approx([83, 12, 8.5])
+    expect(page.locator(".error-bar")).to_have_count(0)
+    page.get_by_role("radio", name="Line").check()
+    expect(marks).to_have_text(["customer:ada: 83", "customer:bo: 8.5", "customer:cy: 12"])
+    snap("line")
+    page.get_by_role("radio", name="Pie").check()
+    expect(marks).to_have_text(["customer:ada: 80.2%", "customer:cy: 11.6%", "customer:bo: 8.2%"])
+    snap("pie")
+
+
+def test_a_large_source_gives_estimates_with_error_bars(page, snap, gateway, mongod):
+    rng, towns = random.Random(0), ["Aarhus", "Bergen", "Cork", "Delft", "Evora", "Fribourg"]
+    sales = (
+        {
+            "town": rng.choices(towns, [9, 7, 6, 4, 2, 1])[0],
+            "total": round(rng.expovariate(0.03), 2),
+        }
+        for _ in range(60_000)
+    )
+    mongod.client().shop.sales.insert_many({"_id": at, **sale} for at, sale in enumerate(sales))
+    page.goto(f"{gateway.http.url}/#/editor")
+    page.get_by_label("Name").fill("towns")
+    page.get_by_role("textbox", name="Script").fill(
+        "# One Redis hash for each town, computed from MongoDB at each read.\n"
+        "IN-ENGINE:  mongodb(db <- 'shop', collection <- 'sales'),\n"
+        "OUT-ENGINE: redis(database <- 0),\n"
+        "IN-FILTER:  IN.total > 5,\n"
+        "OUT._k      <- 'town:' + IN.town,\n"
+        "OUT.revenue <- SUM(IN.total),\n"
+        "OUT.sales   <- COUNT()"
+    )
+    output = card(page, "Output")
+    expect(output).to_contain_text("5,000 random records of the 60,000")
+    expect(output.get_by_role("cell", name=re.compile(r"≈ [\d,]+ ± [\d,]+"))).to_have_count(12)
+    output.get_by_role("radio", name="Bar").check()
+    expect(output.locator(".error-bar")).to_have_count(6)
+    snap("editor")
+
+
+def test_stored_text_is_shown_as_text(page, gateway, mongod):
+    markup, large = "<img src=x onerror=alert(1)>", 2**53 + 1
+    mongod.client().shop[markup].insert_one({"_id": markup, markup: large})
+    page.goto(f"{gateway.http.url}/#/sources?name=mongodb")
+    expect(page.get_by_role("button", name=f"shop.{markup}")).to_be_visible()
+    expect(card(page, "Records").get_by_role("cell")).to_have_text([markup, str(large)])
+    expect(card(page, "Records").get_by_role("columnheader")).to_have_text(["_id", markup])
+    for form, shown in [("JSON", f'"{markup}": {large}'), ("Pie", markup)]:
+        page.get_by_role("radio", name=form).check()
+        expect(card(page, "Records")).to_contain_text(shown)
+        expect(page.locator("main img")).to_have_count(0)
+
+
+def test_loading_and_failed_states(page, snap, start_gateway, start_server, spending):
+    server = start_server(Mongod)
+    server.client().shop.orders.insert_one({"customer": "ada", "total": 1})
+    gateway = start_gateway(sources={"shop": server}, listeners={"redis": None})
+    gateway.define("spending", spending)
+    records = card(page, "Records")
+    with frozen(server.pid):
+        page.goto(f"{gateway.http.url}/#/view?name=spending")
+        expect(records.get_by_role("status")).to_have_text("Loading…")
+        expect(records.get_by_role("alert")).to_contain_text("source `shop` cannot be reached")
+        expect(page.get_by_text("source fails")).to_be_visible()
+        snap("failed")
+    gateway.wait_for(lambda: gateway.get("/api/views/spending/records")[0] == 200, "the source")
+    records.get_by_role("button", name="Try again").click()
+    expect(records).to_contain_text("customer:ada")
+    gateway.kill()
+    expect(page.get_by_role("alert")).to_contain_text("The gateway does not answer.")
+
+
+def test_light_and_dark_follow_the_system_or_a_choice(page, gateway):
+    def expect_page(is_light):
+        colour = "rgb(245, 246, 248)" if is_light else "rgb(19, 22, 27)"
+        expect(page.locator("html")).to_have_css("background-color", colour)
+
+    page.goto(gateway.http.url)
+    expect_page(is_light=True)
+    page.emulate_media(color_scheme="dark")
+    expect_page(is_light=False)
+    page.get_by_label("Theme").select_option("light")
+    expect_page(is_light=True)
+    page.reload()
+    expect_page(is_light=True)
+
+
+def test_logging_in_and_out(page, snap, start_gateway, users, orders, spending):
+    def log_in(name, password):
+        page.get_by_label("Name").fill(name)
+        page.get_by_label("Password").fill(password)
+        page.keyboard.press("Enter")
+
+    tables, admin, reader = users
+    gateway = start_gateway(extra=tables)
+    gateway.define("spending", spending)
+    page.goto(f"{gateway.http.url}/#/editor?name=spending")
+    log_in(admin.user, "wrong")
+    expect(page.get_by_role("alert")).to_have_text("the name or the password is wrong")
+    snap("login")
+    log_in(reader.user, reader.password)
+    expect(page.get_by_text("This page needs an admin role")).to_be_visible()
+    page.get_by_role("button", name="Log out rob").click()
+    log_in(admin.user, admin.password)
+    expect(page.get_by_role("textbox", name="Script")).to_contain_text("SUM(IN.total)")
+    gateway.restart()
+    page.get_by_role("link", name="Views").click()
+    expect(page.get_by_role("heading", name="Log in")).to_be_visible()
+
+
+def test_a_page_of_another_origin_cannot_start_a_job(
+    page, start_gateway, redis_server, orders, spending
+):
+    gateway, other = start_gateway(), start_gateway()
+    page.goto(f"{other.http.url}/metrics")
+    post = "([url, script]) => fetch(url, {method: 'POST', mode: 'no-cors', body: JSON.stringify({script})}).catch(String)"
+    with page.expect_request("**/api/jobs"):
+        page.evaluate(post, [f"{gateway.http.url}/api/jobs", spending])
+    assert gateway.get("/api/jobs") == (200, "[]")
+    assert page.goto(f"http://rebound.example:{gateway.http.port}/api/views").status == 403
