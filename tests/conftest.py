@@ -12,6 +12,14 @@ from testbed.clusters import ReplicaSet
 LOG_LINES_SHOWN = 60
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Where tests run side by side, those that share a costly fixture go to one process."""
+    for item in items:
+        costly = [name for name in ("shared_hbase", "example") if name in item.fixturenames]
+        item.add_marker(pytest.mark.xdist_group(costly[0] if costly else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def shared_mongod(tmp_path_factory):
     with Mongod(tmp_path_factory.mktemp("mongod")) as server:

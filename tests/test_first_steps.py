@@ -2,12 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
 from harness import Login, Mongod, Postgres, RedisServer, binary, free_port, run
 from harness.api import Api
-from testbed.gateway import Gateway
+from testbed.gateway import ROOT, Gateway
 from testbed.process import HOST
 
 
@@ -161,3 +162,20 @@ def test_bash_completes_commands_and_options(tmp_path):
             == f"{completed}\n"
         )
     assert "Examples:\n  notaql query customers" in notaql(tmp_path, "query", "--help").check()
+
+
+def test_the_archive_serves_a_database_outside_the_checkout(tmp_path, mongod):
+    env = {"NOTAQL_BIN": str(binary()), "CARGO_TARGET_DIR": str(tmp_path)}
+    archive = Path(run(ROOT / "scripts/release", env=env).check().strip())
+    run("tar", "-xzf", archive, cwd=tmp_path).check()
+    folder = tmp_path / archive.name.removesuffix(".tar.gz")
+    assert {"LICENSE-MIT", "completions", "docs", "notaql.service"} < {
+        it.name for it in folder.iterdir()
+    }
+    mongod.client().shop.orders.insert_one({"_id": 1, "total": 45})
+    run(folder / "notaql", "init", mongod.url, cwd=folder).check()
+    gateway = served(folder)
+    gateway.command = lambda: [folder / "notaql", "serve"]
+    with gateway:
+        assert gateway.mongodb.client().shop.orders_view.find_one() == {"_id": 1, "total": 45}
+        assert gateway.get("/console.js") == (200, (ROOT / "console/built/console.js").read_text())

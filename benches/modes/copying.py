@@ -39,7 +39,12 @@ def copy(folder: Path) -> Iterator[Line]:
 
         def execute(target: str) -> None:
             (folder / "copy.notaql").write_text(SCRIPT.format(target))
-            command = [binary(), "execute", "--config", runner.config, folder / "copy.notaql"]
+            command = [
+                str(binary()),
+                "execute",
+                f"--config={runner.config}",
+                f"{folder}/copy.notaql",
+            ]
             with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
                 while process.poll() is None:
                     peaks[target] = max(peaks.get(target, 0), _peak_mib(process.pid))

@@ -25,9 +25,8 @@ def play(mongod: MongoEndpoint, gateway: Gateway) -> None:
     show("Cy scores 99", 2)
     games.delete_one({"player": "cy"})
     show("Cy's game is annulled", 3)
-    print(
-        f"Records read from MongoDB for these: {gateway.metric('records_read_total', 'leaderboard'):.0f}"
-    )
+    read = gateway.metric("records_read_total", "leaderboard")
+    print(f"Records read from MongoDB for these: {read:.0f}")
 
 
 if __name__ == "__main__":

@@ -33,15 +33,14 @@ impl Gateway {
         if !config.has_same_places(&self.config) {
             return Err(Error::NeedsRestart);
         }
-        let mut tls = Vec::new();
-        let pairs = self.config.listeners.iter().zip(&config.listeners);
+        let (pairs, mut tls) = (self.config.listeners.iter().zip(&config.listeners), Vec::new());
+        if pairs.clone().any(|(old, new)| old.upstream_source != new.upstream_source) {
+            config.check_upstreams().await?;
+        }
         for (door, (old, new)) in self.doors.iter().zip(pairs) {
             tls.push(load_tls(new)?);
             // An upstream that has passed must not hold up a reload by being down.
             let is_same = old.upstream_source == new.upstream_source;
-            if !is_same {
-                config.check_upstreams().await?;
-            }
             if !(is_same
                 && new.upstream_source.is_some()
                 && old.allow_anonymous == new.allow_anonymous)

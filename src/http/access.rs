@@ -106,7 +106,8 @@ impl Access {
         for listener in &config.listeners {
             let unknown = || {
                 let cause = format!(
-                    "the upstream of the {} listener does not answer, so it is unknown whether it has a login",
+                    "the upstream of the {} listener does not answer, \
+                     so it is unknown whether it has a login",
                     listener.protocol.name()
                 );
                 Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause)

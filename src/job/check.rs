@@ -1,11 +1,12 @@
 //! `notaql check`
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures::{TryStreamExt, future::join_all};
 use notaql_language::{Diagnostic, Diagnostics, Script};
 use notaql_model::Query;
 use notaql_runtime::{Binding, Call};
+use notaql_source::OneTable;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::{runtime::Handle, time::timeout};
@@ -112,7 +113,7 @@ async fn preview(job: &Job, step: &Step) -> Result<Preview, Diagnostics> {
         return Ok(Preview { output, records: Vec::new(), sampled: false, note: Some(note) });
     }
     let samples = Vec::from_iter(job.inputs().map(|(input, binding)| Sample::of(input, binding)));
-    let bindings = samples.iter().map(|sample| Binding::Store(Arc::new(sample.clone())));
+    let bindings = samples.iter().map(|sample| Binding::Store(OneTable::store(sample.clone())));
     let relation = job.relation(step, bindings.collect())?;
     let query = Query { limit: Some(PREVIEW_RECORDS), ..Query::default() };
     let read = async { relation.read(query, &Call::default()).await?.try_concat().await };

@@ -13,12 +13,12 @@ use futures::{
     stream,
 };
 use notaql_language::Endpoint;
-use notaql_model::{Claim, Location, Object, StoreKind};
+use notaql_model::Object;
 use notaql_runtime::{
     Binding, Limits,
     operators::{BATCH, spawned},
 };
-use notaql_source::{Batches, Request, SourceError, Store, Table};
+use notaql_source::{Batches, OneTable, Request, SourceError, Table};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
@@ -172,26 +172,7 @@ async fn at_random(input: Sample, count: usize, request: Request) -> Option<Draw
 impl Drawn {
     /// Stands in for the input that it is a sample of.
     pub(super) fn binding(&self) -> Binding {
-        Binding::Store(Arc::new(self.clone()))
-    }
-}
-
-#[async_trait]
-impl Store for Drawn {
-    fn kind(&self) -> StoreKind {
-        StoreKind::Files
-    }
-
-    async fn open(&self, _: &Location) -> Result<Arc<dyn Table>, SourceError> {
-        Ok(Arc::new(self.clone()))
-    }
-
-    async fn check(&self, _: &Location) -> Result<(), SourceError> {
-        Ok(())
-    }
-
-    async fn holds(&self, _: &Claim) -> Result<bool, SourceError> {
-        Ok(false)
+        Binding::Store(OneTable::store(self.clone()))
     }
 }
 

@@ -35,11 +35,14 @@ pub fn materialize(config: &Config, arguments: &Materialize, tokio: &Handle) -> 
     let outcome = tokio.block_on(stoppable(async |stop| {
         if !journal.is_used()? && store.holds(view.claim()).await? {
             let (source, claim) = (store.name(), view.claim());
-            return Err(Error::Run(format!("source `{source}` holds physical data under {claim}, which would show; remove it first")));
+            let cause = format!("source `{source}` holds physical data under {claim}");
+            return Err(Error::Run(cause + ", which would show; remove it first"));
         }
         let memory = (arguments.memory_mib.unwrap_or(TRACKING_MEMORY_MIB) << 20) as usize;
-        let run = Run { page: journal.page(0), observer: line.clone(), stop, memory, is_dry: false };
-        Ok(copy(view, &Step::new(view.relation(), store.clone(), view.location().clone()), &run).await?)
+        let run =
+            Run { page: journal.page(0), observer: line.clone(), stop, memory, is_dry: false };
+        Ok(copy(view, &Step::new(view.relation(), store.clone(), view.location().clone()), &run)
+            .await?)
     }));
     output.rejections = line.first_rejections();
     drop(line);

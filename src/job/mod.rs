@@ -125,7 +125,8 @@ impl Job {
 
     /// Whether `step` writes what this one of [`Script::inputs`] names.
     fn overwrites(&self, step: &Step, input: usize) -> bool {
-        matches!(self.inputs().nth(input), Some((input, Binding::Store(store))) if step.writes(input, store))
+        let Some((input, Binding::Store(store))) = self.inputs().nth(input) else { return false };
+        step.writes(input, store)
     }
 
     /// Whether a step writes this input before any step reads it, so that what it holds now says nothing.

@@ -8,14 +8,14 @@ use std::sync::{
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use notaql_language::{Endpoint, reread_served};
-use notaql_model::{Claim, Location, Object, Query, StoreKind};
+use notaql_model::{Location, Object, Query};
 use notaql_runtime::{Binding, Call, View};
-use notaql_source::{Batches, Request, SourceError, SourceFault, Store, Table};
+use notaql_source::{Batches, Request, SourceError, SourceFault, Table};
 
 pub const SAMPLE_RECORDS: usize = 1000;
 const SAMPLE_BYTES: usize = 32 << 20;
 
-/// A store with one table. It applies no filter, so that no read searches a whole source.
+/// It applies no filter, so that no read searches a whole source.
 #[derive(Clone)]
 pub struct Sample {
     binding: Binding,
@@ -120,25 +120,6 @@ impl Sample {
 
 fn of_view(view: &View, error: impl ToString) -> SourceError {
     SourceFault::Refused(error.to_string()).of(&format!("view {}", view.name()).into())
-}
-
-#[async_trait]
-impl Store for Sample {
-    fn kind(&self) -> StoreKind {
-        self.location.store_kind()
-    }
-
-    async fn open(&self, _: &Location) -> Result<Arc<dyn Table>, SourceError> {
-        Ok(Arc::new(self.clone()))
-    }
-
-    async fn check(&self, _: &Location) -> Result<(), SourceError> {
-        self.check_exists().await
-    }
-
-    async fn holds(&self, _: &Claim) -> Result<bool, SourceError> {
-        Ok(false)
-    }
 }
 
 #[async_trait]

@@ -43,7 +43,8 @@ impl ScriptFile {
                 "the script has more than {limit} bytes, which is `script_bytes`"
             )));
         }
-        let (name, text) = (view.unwrap_or("<script>").into(), without_byte_order_mark(text).into());
+        let (name, text) =
+            (view.unwrap_or("<script>").into(), without_byte_order_mark(text).into());
         Ok(Self { name, text, origin: Origin::Api })
     }
 

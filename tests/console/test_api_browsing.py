@@ -137,7 +137,8 @@ def test_estimates_hold_the_truth_within_their_margins(
 
 
 def test_what_cannot_be_estimated_is_not(api, large):
-    twice = f"IN-ENGINE: {large}, OUT-ENGINE: virtual(id <- 'v'), OUT._id <- IN.n, OUT.team <- 'a', OUT.n <- COUNT();\n"
+    twice = f"IN-ENGINE: {large}, OUT-ENGINE: virtual(id <- 'v'), "
+    twice += "OUT._id <- IN.n, OUT.team <- 'a', OUT.n <- COUNT();\n"
     paired = (
         f'join(left <- {large}, right <- {large}, joinPredicate <- "IN.left.n = IN.right.team")'
     )

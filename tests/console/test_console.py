@@ -108,7 +108,8 @@ def test_views_show_their_health_and_traffic_and_can_be_managed(
     page, snap, gateway, orders, spending
 ):
     gateway.define("spending", spending)
-    reader = "IN-ENGINE: redis(prefix <- 'customer:'), OUT-ENGINE: mongodb(db <- 'a', collection <- 'b'), "
+    reader = "IN-ENGINE: redis(prefix <- 'customer:'), "
+    reader += "OUT-ENGINE: mongodb(db <- 'a', collection <- 'b'), "
     gateway.define("reader", reader + "OUT._id <- IN._k")
     page.goto(gateway.http.url)
     row = page.get_by_role("row", name=re.compile("^spending")).get_by_role("cell")
@@ -271,7 +272,9 @@ def test_a_page_of_another_origin_cannot_start_a_job(
 ):
     gateway, other = start_gateway(), start_gateway()
     page.goto(f"{other.http.url}/metrics")
-    post = "([url, script]) => fetch(url, {method: 'POST', mode: 'no-cors', body: JSON.stringify({script})}).catch(String)"
+    post = """([url, script]) =>
+        fetch(url, {method: 'POST', mode: 'no-cors', body: JSON.stringify({script})})
+        .catch(String)"""
     with page.expect_request("**/api/jobs"):
         page.evaluate(post, [f"{gateway.http.url}/api/jobs", spending])
     assert gateway.get("/api/jobs") == (200, "[]")

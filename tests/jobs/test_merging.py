@@ -142,7 +142,8 @@ def test_postgres_gets_its_own_types_and_refuses_what_does_not_fit(runner, shop,
     sql, when, uuid = postgres.client(), datetime(2020, 1, 2, 3, tzinfo=UTC), UUID(int=7)
     sql.execute("""
         CREATE TABLE t (id int PRIMARY KEY, "Name" varchar(4), price numeric(6, 2), at timestamptz,
-            tags text[], doc jsonb, raw bytea, u uuid, gone int, kept timestamp DEFAULT '2000-01-01');
+            tags text[], doc jsonb, raw bytea, u uuid, gone int,
+            kept timestamp DEFAULT '2000-01-01');
         INSERT INTO t (id, gone, kept) VALUES (1, 1, '2001-01-01 00:00:00.000001')""")
     values = {"Name": "';--", "at": when, "tags": ['a"b', None], "doc": {"a": ["x"]}, "raw": b"\0"}
     values |= {"price": Decimal128("1.50"), "u": Binary.from_uuid(uuid)}

@@ -22,7 +22,8 @@ SCRIPTS = {
     "totals": step(
         mongo("orders"),
         OUT,
-        """IN-FILTER: IN.n != 3, OUT._id <- IN.user % 3, OUT.sum <- SUM(IN.n), OUT.mean <- AVG(IN.n),
+        """IN-FILTER: IN.n != 3, OUT._id <- IN.user % 3, OUT.sum <- SUM(IN.n),
+        OUT.mean <- AVG(IN.n),
         OUT.most <- MAX(IN.n), OUT.count <- COUNT(), OUT.by.$(IN.tags[*]) <- COUNT()""",
     ),
     "tags": step(mongo("orders"), OUT, "OUT._id <- tags[*], OUT.users <- COUNT_DISTINCT(user)"),
@@ -31,7 +32,8 @@ SCRIPTS = {
     + step(
         "virtual(id <- 'v')",
         OUT,
-        "OUT-FILTER: OUT.count > 1, OUT._id <- _id % 4, OUT.least <- MIN(tax), OUT.count <- COUNT()",
+        "OUT-FILTER: OUT.count > 1, OUT._id <- _id % 4, OUT.least <- MIN(tax), "
+        "OUT.count <- COUNT()",
     ),
 }
 

@@ -191,7 +191,10 @@ impl<'a> Course<'a> {
             Ok(())
         })?;
         if is_outdated {
-            run.observer.note("a view that it reads has changed, so all records are compared, and none that are left over are removed");
+            run.observer.note(
+                "a view that it reads has changed, so all records are compared, \
+                 and none that are left over are removed",
+            );
         }
         pending.refused.clear();
         let mut bookmarks = BTreeMap::new();
@@ -352,7 +355,8 @@ impl<'a> Course<'a> {
         for (input, Bookmark { name, .. }) in &slots {
             let source = &input.source;
             self.run.observer.note(&format!(
-                "source `{source}` keeps its log for the next run, in the slot {name}; `notaql runs --forget` lets it go"
+                "source `{source}` keeps its log for the next run, in the slot {name}; \
+                 `notaql runs --forget` lets it go"
             ));
         }
         for input in &inputs {

@@ -11,33 +11,13 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use notaql_language::{Functions, Script};
-use notaql_model::{Claim, Location, Name, Object, Projection, Query, StoreKind, object};
+use notaql_model::{Name, Object, Projection, Query, object};
 use notaql_runtime::{Binding, Call, Relation, View};
-use notaql_source::{Batches, Request, SourceError, Store, Table};
+use notaql_source::{Batches, OneTable, Request, SourceError, Table};
 use table::{Case, Expected};
 
 /// A case's input. It gives no more than it is asked for, so a wrong projection shows.
-#[derive(Clone)]
 struct Given(Vec<Object>);
-
-#[async_trait]
-impl Store for Given {
-    fn kind(&self) -> StoreKind {
-        StoreKind::Files
-    }
-
-    async fn open(&self, _: &Location) -> Result<Arc<dyn Table>, SourceError> {
-        Ok(Arc::new(self.clone()))
-    }
-
-    async fn check(&self, _: &Location) -> Result<(), SourceError> {
-        Ok(())
-    }
-
-    async fn holds(&self, _: &Claim) -> Result<bool, SourceError> {
-        Ok(false)
-    }
-}
 
 #[async_trait]
 impl Table for Given {
@@ -67,7 +47,7 @@ async fn outcome(case: &Case) -> String {
     let bindings: Vec<_> = case
         .inputs
         .iter()
-        .map(|records| Binding::Store(Arc::new(Given(records.clone()))))
+        .map(|records| Binding::Store(OneTable::store(Given(records.clone()))))
         .collect();
     let mut outputs = Vec::new();
     for (result, _) in script.results() {
@@ -115,7 +95,7 @@ fn hbase_view(input: Binding, arguments: [&str; 2], mappings: &str) -> Arc<View>
 
 fn one_row() -> Binding {
     let row = object! { "_r" => "r", "a" => object! { "n" => 7 }, "b" => object! { "m" => 8 } };
-    Binding::Store(Arc::new(Given(vec![row])))
+    Binding::Store(OneTable::store(Given(vec![row])))
 }
 
 #[tokio::test]

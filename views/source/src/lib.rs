@@ -3,6 +3,7 @@
 mod error;
 mod follow;
 mod keeper;
+mod one_table;
 mod request;
 mod summary;
 mod target;
@@ -17,6 +18,7 @@ use notaql_model::{Claim, Filter, Location, Name, Object, SortKey, StoreKind, Va
 pub use error::{SourceError, SourceFault};
 pub use follow::{Bookmark, Capture, Change, Feed, Following, Opened, Survey, Update};
 pub use keeper::{Fetched, Keeper, Kept};
+pub use one_table::OneTable;
 pub use request::{Grade, JoinRequest, Request, pins};
 pub use summary::{Measure, Summarize, Summary};
 pub use target::{Fetch, Held, Operand, Outcome, Swap, Target, Transfer};

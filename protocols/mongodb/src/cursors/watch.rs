@@ -118,7 +118,10 @@ impl Watch {
             "operationType" => operation,
             "clusterTime" => Value::Other(RawBson::Timestamp(ordinal).into()),
             "wallTime" => Value::Date(time.as_millis() as i64),
-            "ns" => object! { "db" => self.namespace.db.as_str(), "coll" => self.namespace.collection.as_str() },
+            "ns" => object! {
+                "db" => self.namespace.db.as_str(),
+                "coll" => self.namespace.collection.as_str(),
+            },
             "documentKey" => object! { "_id" => key },
         };
         record.into_iter().for_each(|record| document.insert("fullDocument", record));
@@ -134,9 +137,9 @@ impl Watch {
         let (token, namespace) = (token_of(self.mark), self.namespace.to_string());
         move |id| {
             let batch: Value = batch.into_iter().map(Value::from).collect();
-            Reply::ok(
-                object! { "cursor" => object! { field => batch, "postBatchResumeToken" => token, "id" => id, "ns" => namespace } },
-            )
+            Reply::ok(object! { "cursor" => object! {
+                field => batch, "postBatchResumeToken" => token, "id" => id, "ns" => namespace,
+            } })
         }
     }
 }

@@ -53,7 +53,12 @@ impl Folder {
             // Every worker is the same program, so this hasher gives the same everywhere.
             let mut hasher = DefaultHasher::new();
             key.hash(&mut hasher);
-            object! { "hash" => hasher.finish().cast_signed(), "rank" => self.rank, "key" => key.0, "group" => group.into_partial() }
+            object! {
+                "hash" => hasher.finish().cast_signed(),
+                "rank" => self.rank,
+                "key" => key.0,
+                "group" => group.into_partial(),
+            }
         };
         self.groups.drain(..).map(partial).collect()
     }

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use async_trait::async_trait;
 use futures::{FutureExt, poll};
 use notaql_language::{Functions, Script};
-use notaql_model::{Claim, Filter, Location, Path, Rules, StoreKind, Test, object};
-use notaql_source::{Batches, Grade, Request, Store, Table, UniqueKey};
+use notaql_model::{Filter, Path, Rules, Test, object};
+use notaql_source::{Batches, Grade, OneTable, Request, Table, UniqueKey};
 use tokio::{sync::mpsc, time::Instant};
 
 use super::*;
@@ -33,27 +33,7 @@ impl Sent {
     }
 }
 
-#[derive(Clone)]
 struct Source(mpsc::UnboundedSender<Sent>);
-
-#[async_trait]
-impl Store for Source {
-    fn kind(&self) -> StoreKind {
-        StoreKind::MongoDb
-    }
-
-    async fn open(&self, _: &Location) -> Result<Arc<dyn Table>, SourceError> {
-        Ok(Arc::new(self.clone()))
-    }
-
-    async fn check(&self, _: &Location) -> Result<(), SourceError> {
-        Ok(())
-    }
-
-    async fn holds(&self, _: &Claim) -> Result<bool, SourceError> {
-        Ok(false)
-    }
-}
 
 #[async_trait]
 impl Table for Source {
@@ -93,7 +73,7 @@ impl Rig {
         let script = Arc::new(Script::compile(&script, &Functions::default()).unwrap());
         let result = script.only_result().unwrap().0.clone();
         let (source, requests) = mpsc::unbounded_channel();
-        let bindings = vec![Binding::Store(Arc::new(Source(source)))];
+        let bindings = vec![Binding::Store(OneTable::store(Source(source)))];
         let relation = Relation::new("view".into(), script, result, bindings, true).unwrap();
         let guard = Guard::new(&relation.name, Limits::default(), &[]).into();
         Self { merger: Merger { patience, ..Merger::new(relation.into(), guard) }.into(), requests }

@@ -25,7 +25,7 @@ use tokio_postgres::{
     tls::{MakeTlsConnect, TlsConnect},
 };
 
-use super::host::{Host, SETTINGS, refused};
+use crate::postgres::host::{Host, SETTINGS, refused};
 
 const COPY_BOTH: u8 = b'W';
 

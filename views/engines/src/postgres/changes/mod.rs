@@ -1,8 +1,13 @@
 //! A table's changes, by logical replication. The slot is temporary unless there is a bookmark, so
 //! the server drops it with the connection, whatever becomes of this process.
 
+mod decoded;
+mod replication;
+mod survey;
+mod transactions;
+
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::VecDeque,
     hash::{BuildHasher, RandomState},
     sync::Arc,
     time::{Duration, Instant},
@@ -10,44 +15,27 @@ use std::{
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use notaql_model::{Object, Projection};
-use notaql_source::{
-    Bookmark, Capture, Change, Feed, Following, Opened, Request, SourceError, SourceFault, Survey,
-    Update,
-};
-use serde_json::Value as Json;
-use tokio::time::{sleep, timeout};
+use notaql_model::Projection;
+use notaql_source::{Bookmark, Feed, Following, Opened, Request, SourceError, SourceFault, Update};
+use tokio::time::timeout;
 use tokio_postgres::types::Type;
 
+pub(super) use self::survey::survey;
+use self::{
+    decoded::Line,
+    replication::{Replication, Sent},
+    transactions::{Row, Transaction},
+};
 use super::{
     catalog::Stamp,
     column::Column,
-    decode,
-    decoded::{Datum, Line, Tuple},
     host::{Connection, fault},
-    recordset::{PLACE, Recordset, entry, place, query},
-    replication::{Replication, Sent},
+    recordset::Recordset,
     select,
     server::Server,
     table::PostgresTable,
     url::Target,
 };
-
-/// The first reason why the log would not do, and the table's statistics.
-const SURVEY: &str = "
-    SELECT CASE
-        WHEN current_setting('wal_level') <> 'logical' THEN 'set `wal_level = logical` and restart PostgreSQL'
-        WHEN pg_is_in_recovery() THEN 'the source is a standby; name the primary'
-        WHEN NOT $2 THEN 'only an ordinary table with a primary key has its changes followed'
-        WHEN relpersistence <> 'p' THEN 'the table is unlogged'
-        WHEN relrowsecurity THEN 'the log would pass by the row security of the table'
-        WHEN relreplident NOT IN ('d', 'f') THEN 'set the REPLICA IDENTITY of the table to DEFAULT'
-        WHEN getdatabaseencoding() <> 'UTF8' THEN 'the log is followed only in a UTF8 database'
-        WHEN EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND attgenerated = 'v')
-            THEN 'the log lacks the virtual columns of the table' END,
-        greatest(reltuples::int8, pg_stat_get_live_tuples($1)),
-        pg_stat_get_tuples_inserted($1) + pg_stat_get_tuples_updated($1) + pg_stat_get_tuples_deleted($1)
-    FROM pg_class WHERE oid = $1";
 
 /// The end of the log, what the slot holds of it, and a digest of all that changes rows unlogged.
 const PROBE: &str = "
@@ -61,7 +49,6 @@ const REACHES: &str = "
     WHERE slot_name = $1 AND wal_status <> 'lost' AND confirmed_flush_lsn - '0/0' <= $2";
 const DROP: &str =
     "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1";
-const RUNNING: &str = "SELECT FROM pg_stat_activity WHERE backend_xid::text = ANY($1)";
 
 const WAIT: Duration = Duration::from_millis(100);
 const BETWEEN_PROBES: Duration = Duration::from_millis(25);
@@ -69,31 +56,6 @@ const BATCH_ROWS: usize = 2000;
 /// A transaction is held until its commit. Past this size, reading the table again is the better way.
 const MAX_TRANSACTION_BYTES: usize = 32 << 20;
 const MAX_MARKS: usize = 1000;
-
-pub(super) async fn survey(
-    PostgresTable { server, relation }: &PostgresTable,
-) -> Result<Survey, SourceError> {
-    let (oid, is_plain) =
-        (relation.stamp.oid, relation.stamp.stands_alone() && relation.unique_key().is_some());
-    let survey = server.ask(|session| async move {
-        let rows = session
-            .client
-            .query_typed(SURVEY, &[(&oid, Type::OID), (&is_plain, Type::BOOL)])
-            .await?;
-        let Some(row) = rows.first() else { return Ok(Survey::default()) };
-        let remedy: Option<String> = row.try_get(0)?;
-        let count = |at| row.try_get::<_, i64>(at).ok().and_then(|it| it.try_into().ok());
-        let capture =
-            if remedy.is_none() { Capture::LogicalReplication } else { Capture::Snapshots };
-        Ok(Survey {
-            capture,
-            remedy,
-            records: count(1).filter(|_| is_plain),
-            writes: count(2).filter(|_| is_plain),
-        })
-    });
-    survey.await
-}
 
 pub(super) async fn drop_slot(server: &Arc<Server>, slot: &str) -> Result<(), SourceError> {
     let dropped = server.ask(|session| async move {
@@ -159,18 +121,6 @@ struct Slot {
     /// The end of the log at each probe that the stream has yet to catch up with.
     marks: VecDeque<(Instant, u64)>,
     probed: Instant,
-}
-
-#[derive(Default)]
-struct Transaction {
-    id: String,
-    rows: Vec<Row>,
-    bytes: usize,
-}
-
-enum Row {
-    Written(Tuple),
-    Removed(Tuple),
 }
 
 impl Slot {
@@ -304,97 +254,6 @@ impl Slot {
         }
         Ok(Some(committed))
     }
-
-    /// The server reads the texts back, so that a value is just what a query would give.
-    async fn changes(&self, transactions: Vec<Transaction>) -> Result<Vec<Change>, SourceFault> {
-        let (mut written, mut removed, mut incomplete) = (Vec::new(), Vec::new(), Vec::new());
-        let rows = Vec::from_iter(transactions.iter().flat_map(|it| &it.rows));
-        for (at, row) in rows.iter().enumerate() {
-            match row {
-                Row::Removed(old) => removed.push(entry_of(at, old, &self.table.key)),
-                Row::Written(new) => {
-                    written.push(entry_of(at, new, &self.columns));
-                    let is_lacking =
-                        self.columns.iter().any(|it| datum(new, it) == Some(&Datum::Unchanged));
-                    incomplete.extend(is_lacking.then(|| entry_of(at, new, &self.table.key)));
-                }
-            }
-        }
-        let typed = |columns: &[Column]| {
-            let items =
-                String::from_iter(columns.iter().map(|it| format!(", {}", it.selected("k."))));
-            format!("SELECT k.{PLACE}, NULL{items} FROM {}", self.table.source(columns))
-        };
-        let mut records = self.records(&typed(&self.columns), &written, &self.columns).await?;
-        records.extend(self.records(&typed(&self.table.key), &removed, &self.table.key).await?);
-        if !incomplete.is_empty() {
-            self.wait_until_visible(&transactions).await?;
-        }
-        let present = self
-            .records(&self.table.select_by_key(&self.columns), &incomplete, &self.columns)
-            .await?;
-        let key = self.table.key_names();
-        let change = |(at, row): (usize, &&Row)| {
-            let logged = records.remove(&at)?;
-            let Row::Written(new) = row else { return logged.key(&key).map(Change::Delete) };
-            let value = |column: &Column| match datum(new, column) {
-                // If the row has gone since, the log is about to say so.
-                Some(Datum::Unchanged) => present.get(&at).map(|row| row.get(&column.name)),
-                _ => Some(logged.get(&column.name)),
-            };
-            let cell =
-                |column: &Column| Some(value(column)?.map(|it| (column.name.clone(), it.clone())));
-            match self.columns.iter().map(cell).collect::<Option<Vec<_>>>() {
-                Some(cells) => {
-                    Some(Change::Put(Object::from_distinct(cells.into_iter().flatten().collect())))
-                }
-                None => logged.key(&key).map(Change::Delete),
-            }
-        };
-        let changes = rows.iter().enumerate().map(change).collect::<Option<_>>();
-        changes.ok_or_else(|| {
-            SourceFault::Refused("its log has a change without a primary key".into())
-        })
-    }
-
-    /// By their entries' places. The columns start at each row's third item.
-    async fn records(
-        &self,
-        statement: &str,
-        entries: &[Json],
-        columns: &[Column],
-    ) -> Result<HashMap<usize, Object>, SourceFault> {
-        if entries.is_empty() {
-            return Ok(HashMap::new());
-        }
-        let rows = query(&self.session.client, statement, &Vec::from_iter(entries))
-            .await
-            .map_err(fault)?;
-        rows.iter().map(|row| Ok((place(row), decode::record(row, 2, columns)?))).collect()
-    }
-
-    /// A commit is in the log a moment before queries see it.
-    async fn wait_until_visible(&self, transactions: &[Transaction]) -> Result<(), SourceFault> {
-        let ids = Vec::from_iter(transactions.iter().map(|it| it.id.as_str()));
-        let running =
-            async || self.session.client.query_typed(RUNNING, &[(&ids, Type::TEXT_ARRAY)]).await;
-        while !running().await.map_err(fault)?.is_empty() {
-            sleep(Duration::from_millis(2)).await;
-        }
-        Ok(())
-    }
-}
-
-fn datum<'a>(tuple: &'a Tuple, column: &Column) -> Option<&'a Datum> {
-    tuple.iter().find(|(name, _)| *name == column.name).map(|(_, datum)| datum)
-}
-
-fn entry_of(at: usize, tuple: &Tuple, columns: &[Column]) -> Json {
-    let cells = columns.iter().filter_map(|column| match datum(tuple, column)? {
-        Datum::Text(text) => Some((column.name.as_str(), text.as_str().into())),
-        _ => None,
-    });
-    entry(at, cells)
 }
 
 #[async_trait]
