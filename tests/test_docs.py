@@ -27,10 +27,16 @@ def lines(text):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```console run" in page.read_text()], ids=name
 )
-def test_a_session_prints_what_the_page_shows(page, start_gateway, mongod, redis_server, tmp_path):
+def test_a_session_prints_what_the_page_shows(
+    page, make_gateway, cleanup, mongod, redis_server, tmp_path
+):
     sources = {"mongodb": mongod, "redis": redis_server, "files": "file:data"}
     listeners = {"mongodb": "mongodb", "redis": "redis", "hbase": None}
-    gateway = start_gateway(sources=sources, listeners=listeners)
+    gateway = make_gateway(sources=sources, listeners=listeners)
+    if "$ notaql init" in page.read_text():
+        gateway.config.unlink()
+    else:
+        cleanup.enter_context(gateway)
     ports = {27017: mongod, 6379: redis_server}
     ports |= {27117: gateway.mongodb, 6479: gateway.redis, 8417: gateway.http}
     ports |= {9190: gateway.hbase.thrift, 8180: gateway.hbase.rest}
@@ -44,7 +50,7 @@ def test_a_session_prints_what_the_page_shows(page, start_gateway, mongod, redis
     for program, path in {"notaql": binary(), **clients}.items():
         (tmp_path / program).write_text(f'#!/bin/sh\nexec "{path}" "$@"\n')
         (tmp_path / program).chmod(0o755)
-    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
 
     for info, body in BLOCK.findall(page.read_text()):
         if saved := re.search(r"file=(\S+)", info):
@@ -57,18 +63,28 @@ def test_a_session_prints_what_the_page_shows(page, start_gateway, mongod, redis
             command, _, shown = step.partition("\n")
             if re.match("mongosh|redis-cli", command):
                 assert usual_port.search(command), "a client must name its port"
+            if command == "notaql serve":
+                gateway.config.write_text(with_own_ports(gateway.config.read_text()))
+                cleanup.enter_context(gateway)
+                continue
             command = with_own_ports(command)
             result = run("sh", "-c", f"exec 2>&1; {command}", cwd=gateway.folder, env=env)
             assert lines(result.stdout) == lines(shown), command
+            if not gateway.http.accepts():
+                continue
             stored = {name: view["sha256"] for name, view in listing(gateway).items()}
             gateway.wait_for(lambda stored=stored: gateway.views() == stored, "the gateway")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text()))
-    targets = re.findall(r"\]\((?!\w+://|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
 
 
 def test_each_limit_and_fault_names_tests_that_exist():

@@ -116,3 +116,14 @@ def test_faulty_files_stop_the_start(with_tls, settings, cause):
     refusal = with_tls(settings).cli("serve")
     assert (refusal.code, cause in refusal.stderr) == (1, True), refusal.stderr
     assert "s3cret" not in refusal.stderr
+
+
+def test_the_api_speaks_tls(make_gateway, pki, cleanup):
+    gateway = make_gateway(extra=f"[listen.http.tls]\n{SERVER}")
+    shutil.copytree(pki.folder, gateway.folder, dirs_exist_ok=True)
+    gateway.is_ready = lambda: "the console is at https://" in gateway.log
+    cleanup.enter_context(gateway)
+    curl = [install.curl(), "--silent", "--noproxy", HOST, "--cacert", pki.ca]
+    url = f"{gateway.http.address}/api/views"
+    wait_until(lambda: run(*curl, f"https://{url}").stdout == "[]", "the API")
+    assert run(*curl, f"http://{url}").code != 0

@@ -40,8 +40,7 @@ struct Shared {
     common: Common,
     access: Access,
     draws: Draws,
-    /// Each sample or preview under way holds a clone.
-    previews: Arc<()>,
+    previews: scripts::Seats,
 }
 
 type Api = State<Arc<Shared>>;

@@ -1,21 +1,35 @@
 //! Scripts that are not stored yet.
 
-use std::{pin::pin, sync::Arc, time::Instant};
+use std::{
+    pin::pin,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use axum::{Json, extract::State, http::StatusCode};
 use notaql_runtime::operators::{spawned, with_deadline};
 use serde::Deserialize;
-use tokio::time::timeout;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
 use super::{Answer, Api, PATIENCE, Refusal, Shared, page_size};
 use crate::{
     cli::Question,
     error::Error,
     job::{Checked, Previewer, ScriptFile},
+    lock,
 };
 
 /// Unless `concurrency` says otherwise.
 const PREVIEWS_AT_ONCE: u64 = 16;
+/// The editor asks for a sample and a preview at the same time.
+const WAIT_FOR_A_SEAT: Duration = Duration::from_secs(10);
+
+/// For samples and previews, with their number, which a reload may change.
+#[derive(Default)]
+pub struct Seats(Mutex<Option<(u64, Arc<Semaphore>)>>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +50,20 @@ pub struct Previewing {
     filter: Option<String>,
 }
 
+impl Seats {
+    async fn take(&self, count: u64) -> Result<OwnedSemaphorePermit, Error> {
+        let seats = {
+            let mut held = lock(&self.0);
+            held.take_if(|(old, _)| *old != count);
+            held.get_or_insert_with(|| (count, Semaphore::new(count as usize).into())).1.clone()
+        };
+        let seat = timeout(WAIT_FOR_A_SEAT, seats.acquire_owned()).await.ok().and_then(Result::ok);
+        seat.ok_or_else(|| {
+            Error::Busy(format!("the previews' `concurrency` is {count}; try again"))
+        })
+    }
+}
+
 impl Shared {
     /// Runs a sample or a preview under the `deadline_ms` and `concurrency` of `[limits]`.
     pub(super) async fn within_limits<T: Send + 'static>(
@@ -44,13 +72,7 @@ impl Shared {
     ) -> Result<T, Refusal> {
         let limits = self.common.config.get().environment.limits;
         let at_once = limits.concurrency.filter(|&limit| limit > 0).unwrap_or(PREVIEWS_AT_ONCE);
-        let seat = self.previews.clone();
-        if Arc::strong_count(&seat) as u64 > at_once + 1 {
-            return Err(Error::Busy(format!(
-                "{at_once} previews are under way, which is their `concurrency`; try again"
-            ))
-            .into());
-        }
+        let _seat = self.previews.take(at_once).await?;
         let deadline = limits.deadline().unwrap_or(2 * PATIENCE);
         let due = Instant::now() + deadline;
         let work = spawned(async move { with_deadline(Some(due), pin!(work)).await });
