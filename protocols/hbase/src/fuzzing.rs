@@ -8,7 +8,11 @@ use notaql_hbase_wire::{Message, Scan, filter::RegexStringComparator};
 use notaql_listener::{Current, Limits};
 use notaql_runtime::fuzzing::runtime;
 
-use crate::{Identity, filter, rest, rpc, tables::Tables, thrift, view, zookeeper};
+use crate::{
+    Identity, filter, rest, rpc,
+    tables::{Scanners, Service, Tables},
+    thrift, view, zookeeper,
+};
 
 pub(crate) const REACHED: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
@@ -57,4 +61,8 @@ fn pattern(text: &str) -> bool {
         assert!(pattern.is_found_in(subject) != Ok(true) || subject.starts_with(&pattern.prefix));
     }
     true
+}
+
+pub(crate) fn service<T>() -> Service<T> {
+    Service::new(tables(), Scanners::new(limits()).into(), REACHED)
 }

@@ -10,6 +10,7 @@ mod frames;
 pub mod history;
 mod journal;
 mod merge;
+mod pending;
 mod plan;
 pub mod spark;
 mod step;

@@ -1,14 +1,13 @@
 //! Runs a step by what has changed: since the last such run, and for as long as is asked.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::BTreeMap,
     sync::{Arc, PoisonError},
     time::{Duration, Instant},
 };
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use indexmap::IndexMap;
-use notaql_model::{Object, Ordered, StoreKind, Value};
+use notaql_model::{Object, StoreKind, Value};
 use notaql_runtime::{
     ReadError,
     live::{Delta, News, Tracker, Tracking},
@@ -21,6 +20,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{
     Activity, JobError, Run, Step, Written,
     journal::TRACKED,
+    pending::Pending,
     plan::Manner,
     task::{Action, Batcher, Task},
     tracked::{Event, Tracked},
@@ -95,56 +95,6 @@ impl Step {
             }
         }
         if course.is_following { course.close().await } else { Err(JobError::Interrupted) }
-    }
-}
-
-/// The script's records that the target does not reflect yet.
-#[derive(Default)]
-struct Pending {
-    /// For each key, what was last written and what is to be.
-    records: IndexMap<Ordered, (Option<Object>, Option<Object>)>,
-    /// The keys among them that the target has refused as they are.
-    refused: HashSet<Ordered>,
-    /// Without a key mapping: how many records have each of the table's keys, and how many are extra.
-    owners: HashMap<Ordered, u32>,
-    extras: u64,
-}
-
-impl Pending {
-    fn fold(&mut self, writer: &Writer, deltas: Vec<Delta>) {
-        // A record without a key goes by all of itself, to be rejected.
-        let key_of = |record: &Object| {
-            Ordered(writer.key_of(record).unwrap_or_else(|| record.clone().into()))
-        };
-        let counts_owners = writer.relation.transformation().key.is_none();
-        let (olds, news): (Vec<_>, Vec<_>) =
-            deltas.into_iter().map(|delta| (delta.old, delta.new)).unzip();
-        let sides = olds
-            .into_iter()
-            .flatten()
-            .map(|it| (it, false))
-            .chain(news.into_iter().flatten().map(|it| (it, true)));
-        for (record, is_new) in sides {
-            let key = key_of(&record);
-            self.refused.remove(&key);
-            if counts_owners {
-                let before = self.owners.remove(&key).unwrap_or(0);
-                let after = if is_new { before + 1 } else { before.saturating_sub(1) };
-                self.extras = self.extras + u64::from(after.saturating_sub(1))
-                    - u64::from(before.saturating_sub(1));
-                self.owners.extend((after > 0).then(|| (key.clone(), after)));
-            }
-            let (_, new) = self
-                .records
-                .entry(key)
-                .or_insert_with(|| ((!is_new).then(|| record.clone()), None));
-            *new = is_new.then_some(record);
-        }
-    }
-
-    fn keep_only(&mut self, keys: &[Value]) {
-        self.refused = keys.iter().cloned().map(Ordered).collect();
-        self.records.retain(|key, _| self.refused.contains(key));
     }
 }
 

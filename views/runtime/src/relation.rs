@@ -64,19 +64,9 @@ impl Relation {
         bindings: Vec<Binding>,
         pushdown: bool,
     ) -> Result<Self, Diagnostics> {
-        let (positions, size) = (script.positions(), Size::default());
-        let mut relation = Self {
-            name,
-            script,
-            result,
-            bindings,
-            positions,
-            cap: OnceLock::new(),
-            pushdown,
-            size,
-            unavailable: None,
-            prepared: ArcSwapOption::empty(),
-        };
+        let positions = script.positions();
+        let mut relation =
+            Self { bindings, positions, pushdown, ..Self::unbound(name, script, result) };
         relation.size = relation.size_of(&relation.result.input);
         if relation.size.reads > MAX_READS || relation.size.depth > MAX_NESTING {
             let span = relation.script.inputs().first().map(|input| input.span).unwrap_or_default();
@@ -113,6 +103,10 @@ impl Relation {
         result: Arc<Transformation>,
         state: String,
     ) -> Self {
+        Self { unavailable: Some(state), ..Self::unbound(name, script, result) }
+    }
+
+    fn unbound(name: Name, script: Arc<Script>, result: Arc<Transformation>) -> Self {
         let (bindings, positions, size) = Default::default();
         Self {
             name,
@@ -123,7 +117,7 @@ impl Relation {
             cap: OnceLock::new(),
             pushdown: true,
             size,
-            unavailable: Some(state),
+            unavailable: None,
             prepared: ArcSwapOption::empty(),
         }
     }

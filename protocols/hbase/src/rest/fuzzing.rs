@@ -8,19 +8,13 @@ use notaql_hbase_wire::Filter;
 use notaql_runtime::fuzzing::block_on;
 
 use super::{Request, Service, filters, guard, reply};
-use crate::fuzzing::{REACHED, tables};
+use crate::fuzzing::service;
 
 /// `METHOD URI`, lines of `NAME: VALUE`, an empty line and a body. It is accepted unless its answer
 /// is `400 Bad Request`.
 pub fn request(input: &[u8]) -> bool {
     let Some(request) = parse(&String::from_utf8_lossy(input)) else { return false };
-    let tables = tables();
-    let region_server = tables.identity.server(REACHED);
-    let service = Service {
-        tables,
-        scanners: super::Scanners::new(crate::fuzzing::limits()).into(),
-        region_server,
-    };
+    let service: Service = service();
     guard::check(request.headers(), &service.region_server.host_name).ok();
     let answer = block_on(async { service.route(Request::read(request, usize::MAX).await?).await });
     reply::finish(answer).status() != StatusCode::BAD_REQUEST

@@ -12,49 +12,30 @@ mod row_spec;
 mod scanner;
 mod write;
 
-use std::{convert::Infallible, io, sync::Arc};
+use std::{convert::Infallible, io};
 
 use axum::{body::Body, http::StatusCode, response::Response};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use notaql_hbase_wire::ServerName;
-use notaql_listener::{Arrival, Listener};
+use notaql_listener::Listener;
 
 use self::{
     reply::{Refusal, Reply},
     request::{Request, unescape},
 };
-use crate::tables::{Scanners, Tables};
+use crate::tables::{self, Conversation, Tables};
 
 /// For a request's line and headers.
 const MAX_HEAD_BYTES: usize = 128 << 10;
 
-struct Service {
-    tables: Tables,
-    scanners: Arc<Scanners<scanner::Settings>>,
-    region_server: ServerName,
-}
+type Service = tables::Service<scanner::Settings>;
 
-/// Serves clients until it has drained.
 pub async fn serve(listener: Listener, tables: Tables) {
-    let scanners = Arc::new(Scanners::new(listener.limits.clone()));
-    let accept =
-        listener.serve_each(b"", |arrival| converse(arrival, tables.clone(), scanners.clone()));
-    tokio::select! {
-        () = accept => {}
-        () = scanners.keep_up() => {}
-    }
+    tables::serve(listener, tables, converse).await;
 }
 
-async fn converse(
-    arrival: Arrival,
-    tables: Tables,
-    scanners: Arc<Scanners<scanner::Settings>>,
-) -> io::Result<()> {
-    let (message_bytes, mut drain) = (arrival.limits.message_bytes, arrival.drain.clone());
-    let socket = arrival.open().await?;
-    let region_server = tables.identity.server(socket.local_address.ip());
-    let service = Service { tables, scanners, region_server };
+async fn converse(conversation: Conversation<scanner::Settings>) -> io::Result<()> {
+    let Conversation { service, socket, message_bytes, mut drain } = conversation;
     let stream = TokioIo::new(tokio::io::join(socket.reader, socket.writer));
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())

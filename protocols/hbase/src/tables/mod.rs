@@ -4,6 +4,7 @@ mod admin;
 mod namespaces;
 pub mod requests;
 mod scanners;
+mod service;
 
 use std::sync::Arc;
 
@@ -16,7 +17,10 @@ use notaql_hbase_wire::{
 use notaql_model::hbase;
 use notaql_runtime::{Call, Runtime, View};
 
-pub use self::scanners::{Lease, Scanners};
+pub use self::{
+    scanners::{Lease, Scanners},
+    service::{Conversation, Service, serve},
+};
 use crate::{
     error::Error,
     identity::Identity,

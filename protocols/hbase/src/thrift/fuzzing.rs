@@ -8,7 +8,7 @@ use super::{
     codec::{Fields, Header, Purpose, read_call},
     reply,
 };
-use crate::fuzzing::{REACHED, tables};
+use crate::fuzzing::service;
 
 /// Reads a call, which must read the same once it is written again, and answers it.
 pub fn call(input: &[u8]) -> bool {
@@ -18,13 +18,7 @@ pub fn call(input: &[u8]) -> bool {
         // A name that is not UTF-8 grows, perhaps past its limit.
         assert!(again.is_some_and(|(_, it)| it == fields) || !header.method.is_ascii());
 
-        let tables = tables();
-        let region_server = tables.identity.server(REACHED);
-        let service = Service {
-            tables,
-            scanners: super::Scanners::new(crate::fuzzing::limits()).into(),
-            region_server,
-        };
+        let service: Service = service();
         let (method, arguments) = (&header.method, &mut Arguments::from(fields));
         let mut answer = service.read(method, arguments).await;
         if matches!(answer, Ok(Answer::Unknown)) {

@@ -7,10 +7,9 @@ pub mod fuzzing;
 mod read;
 mod write;
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, time::Duration};
 
-use notaql_hbase_wire::ServerName;
-use notaql_listener::{Arrival, Listener, ReadHalf};
+use notaql_listener::{Listener, ReadHalf};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     time::timeout,
@@ -22,7 +21,7 @@ use self::{
 };
 use crate::{
     error::Error,
-    tables::{Scanners, Tables},
+    tables::{self, Conversation, Tables},
 };
 
 /// From a call's first byte to its last.
@@ -53,39 +52,21 @@ const WITH_ILLEGAL_ARGUMENT: [&str; 10] = [
     "scannerGetList",
 ];
 
-struct Service {
-    tables: Tables,
-    scanners: Arc<Scanners<read::Layout>>,
-    region_server: ServerName,
-}
+type Service = tables::Service<read::Layout>;
 
-enum Answer {
+pub enum Answer {
     Value(Value),
     Void,
     /// The method is not one of this group's.
     Unknown,
 }
 
-/// Serves clients until it has drained.
 pub async fn serve(listener: Listener, tables: Tables) {
-    let scanners = Arc::new(Scanners::new(listener.limits.clone()));
-    let accept =
-        listener.serve_each(b"", |arrival| converse(arrival, tables.clone(), scanners.clone()));
-    tokio::select! {
-        () = accept => {}
-        () = scanners.keep_up() => {}
-    }
+    tables::serve(listener, tables, converse).await;
 }
 
-async fn converse(
-    arrival: Arrival,
-    tables: Tables,
-    scanners: Arc<Scanners<read::Layout>>,
-) -> Result<(), Fault> {
-    let (message_bytes, mut drain) = (arrival.limits.message_bytes, arrival.drain.clone());
-    let socket = arrival.open().await?;
-    let region_server = tables.identity.server(socket.local_address.ip());
-    let service = Service { tables, scanners, region_server };
+async fn converse(conversation: Conversation<read::Layout>) -> Result<(), Fault> {
+    let Conversation { service, socket, message_bytes, mut drain } = conversation;
     let (mut input, mut output) = (BufReader::new(socket.reader), socket.writer);
     while tokio::select! {
         biased;
