@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use futures::{StreamExt, stream};
-use notaql_jobs::{Activity, JobError, Journal, Kept, Run, Until, Written};
+use notaql_jobs::{Activity, JobError, Journal, Run, Until, Written};
 use notaql_language::{Diagnostic, Diagnostics, Script, redirect};
 use notaql_model::{Name, Query};
 use notaql_runtime::{Binding, Call, ReadError, Relation, Views, live::Tracking, operators};
@@ -11,8 +11,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Job, Origin, ScriptFile, Step, file_output, order,
-    runs::release_bookmarks,
+    Job, Origin, ScriptFile, Step, file_output, order, resumption,
     spark::Spark,
     summary::{Output, Summary},
     terminal::Terminal,
@@ -151,12 +150,20 @@ impl Execution {
                 return Err(Error::Run(cause.into()));
             }
         }
+        let has_rejections = outputs.iter().any(|it| it.counts.rejected > 0);
+        if has_rejections && !self.arguments.dry_run && self.journal.is_cumulative()? {
+            self.terminal.say(&format!(
+                "note: the same command tries the rejected records again, and repeats nothing else; \
+                 `notaql runs --forget {}` gives them up",
+                Journal::job(&self.file.text)
+            ));
+            return Ok(());
+        }
         Ok(self.journal.end_run()?)
     }
 
     /// Gives the steps in waves, each of which can run at the same time.
     async fn prepare(&self) -> Result<Vec<Vec<usize>>, Error> {
-        let id = Journal::job(&self.file.text);
         let Self { job, arguments, journal, config, .. } = self;
         // A misspelled collection would otherwise read as an empty one.
         for (index, (input, binding)) in job.inputs().enumerate() {
@@ -170,45 +177,36 @@ impl Execution {
                     .map_err(|error| Error::Run(job.explain(error)))?;
             }
         }
+        let mut tracked = Vec::new();
         for index in (0..job.steps.len()).filter(|_| self.is_tracked()) {
-            self.server_step(index)?.check_tracking().await?;
+            let step = self.server_step(index).await?;
+            step.check_tracking(&tracked).await?;
+            tracked.push(step);
         }
-        if arguments.restart {
-            release_bookmarks(config, journal).await?;
-            journal.clear()?;
-        } else if journal.kept()?.is_unfinished {
-            self.terminal
-                .say("note: resuming an unfinished run of this script; --restart would begin anew");
-        }
-        let is_namesake =
-            |it: &Kept| it.is_unfinished && it.job != id && it.script == self.file.name;
-        if let Some(other) = Journal::all(&config.runs_folder())?
-            .into_iter()
-            .find(is_namesake)
-            .filter(|_| self.file.origin == Origin::File)
-        {
-            return Err(Error::Run(format!(
-                "{} has been edited since a run of it was cut off, so what that wrote would be applied again; \
-                 finish the old text, or accept that with `notaql runs --forget {}`",
-                other.script, other.job
-            )));
-        }
-        Ok(if arguments.follow {
+        resumption::take_up(config, journal, &self.file, arguments, &self.terminal).await?;
+        let waves = if arguments.follow {
             vec![(0..job.steps.len()).collect()]
         } else {
             order::waves(job, &self.relations).await
-        })
+        };
+        if arguments.dry_run && waves.len() > 1 {
+            self.terminal.say("note: in a dry run, no step sees what an earlier one would write");
+        }
+        if arguments.dry_run && job.steps.iter().any(|it| it.transformation.repeat.is_some()) {
+            self.terminal.say("note: a dry run shows only the first pass of a REPEAT");
+        }
+        Ok(waves)
     }
 
     fn is_tracked(&self) -> bool {
         self.arguments.incremental || self.arguments.follow
     }
 
-    fn server_step(&self, index: usize) -> Result<notaql_jobs::Step, Error> {
+    async fn server_step(&self, index: usize) -> Result<notaql_jobs::Step, Error> {
         let output = &self.job.steps[index].output;
         let store =
             self.config.environment.store(output).map_err(|fault| self.file.refuse(fault))?;
-        Ok(notaql_jobs::Step::new(&self.relations[index], store, output.location.clone()))
+        Ok(notaql_jobs::Step::new(&self.relations[index], store, output.location.clone()).await?)
     }
 
     async fn step(&self, index: usize, stop: &CancellationToken) -> Result<Output, Error> {
@@ -256,7 +254,8 @@ impl Execution {
         } else {
             stop.run_until_cancelled(warn()).await;
             run.observer.progress(Activity::Reading { pass: 1, records: 0 });
-            self.write_to_server(self.server_step(index)?, &run, spark).await
+            let step = stop.run_until_cancelled(self.server_step(index)).await;
+            self.write_to_server(step.ok_or(Error::Interrupted)??, &run, spark).await
         };
         let written = written.map_err(|error| match error {
             JobError::Read(error) => Error::Run(self.explain(error)),

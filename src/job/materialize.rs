@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use notaql_jobs::{JobError, Journal, Run, Step, Until, Written};
+use notaql_jobs::{JobError, Journal, Run, Step, Written};
 use notaql_runtime::{ReadError, View, live::Tracking};
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, task::block_in_place};
 
 use super::{
     execute::TRACKING_MEMORY_MIB,
@@ -32,8 +32,11 @@ pub fn materialize(config: &Config, arguments: &Materialize, tokio: &Handle) -> 
         Some(store.name()),
     );
     let line = Terminal::default().line_for(view.claim().to_string());
+    let mut released = None;
     let outcome = tokio.block_on(stoppable(async |stop| {
-        if !journal.is_used()? && store.holds(view.claim()).await? {
+        let step = Step::new(view.relation(), store.clone(), view.location().clone()).await?;
+        let is_fresh = !journal.page(0).has_written()?;
+        if is_fresh && store.holds(view.claim()).await? && !step.has_empty_target().await? {
             let (source, claim) = (store.name(), view.claim());
             let cause = format!("source `{source}` holds physical data under {claim}");
             return Err(Error::Run(cause + ", which would show; remove it first"));
@@ -41,8 +44,8 @@ pub fn materialize(config: &Config, arguments: &Materialize, tokio: &Handle) -> 
         let memory = (arguments.memory_mib.unwrap_or(TRACKING_MEMORY_MIB) << 20) as usize;
         let run =
             Run { page: journal.page(0), observer: line.clone(), stop, memory, is_dry: false };
-        Ok(copy(view, &Step::new(view.relation(), store.clone(), view.location().clone()), &run)
-            .await?)
+        let release = || released = Some(block_in_place(|| catalog.release(name, text)));
+        Ok(copy(view, &step, &run, release).await?)
     }));
     output.rejections = line.first_rejections();
     drop(line);
@@ -50,10 +53,8 @@ pub fn materialize(config: &Config, arguments: &Materialize, tokio: &Handle) -> 
         Ok(written) => (vec![output.with(written)], Ok(())),
         Err(error) => (Vec::new(), Err(error)),
     };
-    let is_whole = outputs.first().is_some_and(|output| output.counts.rejected == 0);
-    if is_whole {
-        outcome =
-            catalog.release(name, text).map_err(Error::from).and_then(|()| Ok(journal.clear()?));
+    if let Some(released) = released {
+        outcome = released.map_err(Error::from).and_then(|()| Ok(journal.clear()?));
     }
     let summary = Summary::new(outputs, started.elapsed(), false);
     summary.record(config, &id, &label, &outcome);
@@ -65,11 +66,16 @@ pub fn materialize(config: &Config, arguments: &Materialize, tokio: &Handle) -> 
     }
 }
 
-/// Follows the sources meanwhile if it can, so that clients see no step back in time.
-async fn copy(view: &View, step: &Step, run: &Run) -> Result<Written, JobError> {
+/// Follows the sources meanwhile if it can. Calls `release` once the copy is whole.
+async fn copy(
+    view: &View,
+    step: &Step,
+    run: &Run,
+    mut release: impl FnMut(),
+) -> Result<Written, JobError> {
     let obstacle = if view.relation().transformation().key.is_some() {
         let tracking = Tracking { max_lag: view.max_lag(), timestamp: None, memory: run.memory };
-        match step.track(run, &tracking, Until::Level, false).await {
+        match step.hand_over(run, &tracking, &mut release).await {
             Err(JobError::Read(ReadError::Memory { .. })) => "its inputs do not fit --memory-mib",
             outcome => return outcome,
         }
@@ -79,8 +85,13 @@ async fn copy(view: &View, step: &Step, run: &Run) -> Result<Written, JobError> 
     run.observer.note(&format!(
         "{obstacle}, so what its sources change during the copy may be missing from it"
     ));
-    match run.page.finished()? {
-        Some(counts) => Ok(Written::of(counts)),
-        None => step.merge(&Run { memory: view.memory(), ..run.clone() }).await,
+    run.page.begin()?;
+    let written = match run.page.finished()? {
+        Some(counts) => Written::of(counts),
+        None => step.merge(&Run { memory: view.memory(), ..run.clone() }).await?,
+    };
+    if written.counts.rejected == 0 {
+        release();
     }
+    Ok(written)
 }

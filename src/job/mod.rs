@@ -11,6 +11,7 @@ mod materialize;
 mod order;
 mod preview;
 mod remark;
+mod resumption;
 mod runs;
 mod sample;
 mod script_file;

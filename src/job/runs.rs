@@ -45,7 +45,7 @@ pub fn list_runs(config: &Config, format: Format) -> Result<(), Error> {
         true => "No run has ended yet.\n".into(),
         false => table([heading].into_iter().chain(rows).collect()),
     };
-    for Kept { job, script, is_unfinished, bookmarks } in &all.kept {
+    for Kept { job, script, is_unfinished, bookmarks, .. } in &all.kept {
         let what =
             if *is_unfinished { "is unfinished" } else { "has its inputs kept for the next run" };
         let slots = bookmarks

@@ -1,6 +1,6 @@
 //! A script as the user gave it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use notaql_language::Diagnostics;
 use notaql_runtime::catalog::{Environment, text::without_byte_order_mark};
@@ -13,6 +13,8 @@ pub struct ScriptFile {
     pub(super) name: String,
     pub(super) text: String,
     pub(super) origin: Origin,
+    /// With its links resolved.
+    pub(super) path: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +30,9 @@ impl ScriptFile {
         let (name, text) = read_script(path)?;
         let is_piped = path.to_str().is_some_and(is_standard_input);
         let origin = if is_piped { Origin::StandardInput } else { Origin::File };
-        Ok(Self { name, text: without_byte_order_mark(&text).to_owned(), origin })
+        // A journal holds it as text.
+        let path = path.canonicalize().ok().filter(|path| !is_piped && path.to_str().is_some());
+        Ok(Self { name, text: without_byte_order_mark(&text).to_owned(), origin, path })
     }
 
     /// `view` is the one that it is meant to replace, if any.
@@ -45,7 +49,7 @@ impl ScriptFile {
         }
         let (name, text) =
             (view.unwrap_or("<script>").into(), without_byte_order_mark(text).into());
-        Ok(Self { name, text, origin: Origin::Api })
+        Ok(Self { name, text, origin: Origin::Api, path: None })
     }
 
     pub(super) fn replaces(&self) -> Option<&str> {

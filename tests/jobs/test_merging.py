@@ -194,7 +194,9 @@ def test_a_dry_run_shows_counts_and_a_sample_and_writes_nothing(runner, shop):
     shop.users.insert_many([{"_id": 1, "n": 1}, {"_id": 2}])
     script = step(mongo("users"), mongo("users"), f"{ID}, OUT.n <- IN.n + 1")
     script += step(mongo("users"), mongo("copy"), f"IN-FILTER: IN.n, {ID}")
-    assert runner.cli("execute", "-", "--dry-run", stdin=script).check().splitlines() == [
+    result = runner.cli("execute", "-", "--dry-run", stdin=script)
+    assert "no step sees what an earlier one would write" in result.stderr
+    assert result.check().splitlines() == [
         "would write 2 records to mongodb shop.users (1 changed, 1 unchanged)",
         '- {"_id":1,"n":1}',
         '+ {"_id":1,"n":2}',

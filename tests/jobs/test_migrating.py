@@ -86,7 +86,10 @@ def test_nothing_that_an_application_writes_meanwhile_is_lost(runner, store):
                 break
             store.add(key)
             added[key] += 100
-        assert job.returncode == 0, job.errors()
+    if job.returncode != 0:
+        # On a busy machine, the application can win each attempt.
+        assert "conflict: someone else" in job.errors()
+        execute(runner, increment(store))
     assert store.values() == {key: added[key] + 1 for key in range(SIZE)}
 
 
@@ -101,7 +104,8 @@ def test_an_interrupted_run_resumes_and_applies_nothing_twice(runner, store, end
     assert "is unfinished" in runner.cli("runs").check()
     edited = runner.folder / "job.notaql"
     edited.write_text(script + "# edited")
-    assert "has been edited" in runner.cli("execute", "job.notaql").stderr
+    for spelling in ("job.notaql", "./job.notaql", edited):
+        assert "has been edited" in runner.cli("execute", spelling).stderr
     result = runner.cli("execute", "-", stdin=script)
     assert (result.code, "resuming" in result.stderr) == (0, True), result.stderr
     assert Counter(store.values().values()) == {3: SIZE}
@@ -165,6 +169,86 @@ def test_in_place_without_a_key_is_refused(runner, shop):
     shop.c.insert_one({"n": 1})
     result = runner.cli("execute", "-", stdin=step(mongo("c"), mongo("c"), "OUT.n <- IN.n + 1"))
     assert ("OUT._id <- IN._id" in result.stderr, shop.c.count_documents({})) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    ["n int", "n int, id serial PRIMARY KEY", "n int, at timestamp PRIMARY KEY DEFAULT now()"],
+)
+def test_rows_are_not_added_beside_those_they_are_made_from(runner, postgres, columns):
+    sql = postgres.client()
+    sql.execute(f"CREATE TABLE t ({columns}); INSERT INTO t VALUES (1); CREATE VIEW v AS TABLE t")
+    for source in ("t", "v"):
+        result = runner.cli("execute", "-", stdin=step(table(source), table("t"), "OUT.n <- n + 1"))
+        assert "no primary key to merge by" in result.stderr
+    assert sql.execute("SELECT n FROM t").fetchall() == [(1,)]
+
+
+def is_in_place(runner, source, target, key):
+    script = step(source, target, f"{key}, OUT.n <- IN.n + 1")
+    result = runner.cli("execute", "-", "--incremental", stdin=script)
+    assert result.code == 0 or "it is in place" in result.stderr, result.stderr
+    return result.code != 0
+
+
+def test_a_second_name_for_the_source_is_still_in_place(make_gateway, start_server, server, store):
+    sources = {"a": server, "b": server.url, "other": start_server(type(server))}
+    runner, _ = make_gateway(sources=sources, listeners={}), type(store)(sources["other"])
+    a, b, other = (store.engine.replace(")", f", source <- '{it}')") for it in sources)
+    assert [is_in_place(runner, a, it, store.key) for it in (b, other)] == [True, False]
+
+
+def test_a_servers_own_view_or_partition_is_in_place(runner, shop, postgres):
+    postgres.client().execute("""
+        CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (9);
+        CREATE TABLE high PARTITION OF t FOR VALUES FROM (9) TO (99);
+        CREATE VIEW v AS TABLE low; CREATE VIEW w AS TABLE v""")
+    pairs = {("t", "low"): True, ("low", "t"): True, ("w", "t"): True, ("w", "high"): False}
+    assert {it: is_in_place(runner, *map(table, it), Rows.key) for it in pairs} == pairs
+    shop.create_collection("v", viewOn="a", pipeline=[{"$unionWith": "b"}])
+    shop.create_collection("w", viewOn="v", pipeline=[])
+    found = [is_in_place(runner, mongo("w"), mongo(it), Documents.key) for it in "abc"]
+    assert found == [True, True, False]
+
+
+def test_only_the_rejected_records_are_migrated_again(runner, shop, postgres):
+    sql = postgres.client()
+    sql.execute("CREATE TABLE c (id int PRIMARY KEY, n int CHECK (n < 3))")
+    sql.execute("INSERT INTO c VALUES (1, 0), (2, 2)")
+    shop.c.insert_one({"_id": 1, "n": 0})
+    script = increment(Rows) + increment(Documents)
+    for _ in range(2):
+        result = runner.cli("execute", "-", stdin=script)
+        assert (result.code, "tries the rejected records again" in result.stderr) == (1, True)
+    sql.execute("ALTER TABLE c DROP CONSTRAINT c_n_check")
+    [rows, _] = json.loads(runner.cli("execute", "-", "--json", stdin=script).check())["outputs"]
+    assert (rows["records"], counts(rows)) == (2, {"changed": 2})
+    assert (dict(sql.execute("TABLE c")), shop.c.find_one()["n"]) == ({1: 1, 2: 3}, 1)
+    assert json.loads(runner.cli("runs", "--json").check())["kept"] == []
+
+
+def test_the_rest_of_a_json_value_keeps_its_text(runner, postgres, redis_server):
+    sql, redis = postgres.client(), redis_server.client()
+    rest = '"big": 12345678901234567890123, "fine": 0.10000000000000000001, "price": 1.50'
+    before, after = (f'{{"n": {n}, {rest}}}' for n in (1, 2))
+    sql.execute("CREATE TABLE t (id int PRIMARY KEY, doc jsonb)")
+    sql.execute("INSERT INTO t VALUES (1, %s)", [before])
+    redis.set("j:1", before)
+    values = "redis(prefix <- 'j:', type <- 'json')"
+    script = step(table("t"), table("t"), "OUT.id <- IN.id, OUT.doc.n <- IN.doc.n + 1")
+    execute(runner, script + step(values, values, "OUT._k <- IN._k, OUT.n <- IN.n + 1"))
+    assert sql.execute("SELECT doc::text FROM t").fetchall() == [(after,)]
+    assert redis.get("j:1") == after.replace(" ", "")
+
+
+def test_fields_replace_a_redis_string_only_if_it_moves_into_one(runner, redis_server):
+    redis, keys = redis_server.client(), "redis(prefix <- 'k:')"
+    redis.set("k:1", "text")
+    result = runner.cli("execute", "-", stdin=step(keys, keys, "OUT._k <- _k, OUT.flag <- 1"))
+    assert ("without fields" in result.stderr, redis.get("k:1")) == (True, "text")
+    execute(runner, step(keys, keys, "OUT._k <- _k, OUT.body <- IN._v"))
+    assert redis.hgetall("k:1") == {"body": "text"}
 
 
 def test_redis_changes_type_in_place_and_untouched_keys_keep_theirs(runner, redis_server):

@@ -53,6 +53,84 @@ def test_incremental_without_a_log_compares_snapshots(runner, shop, postgres):
     assert dict(sql.execute("SELECT id, n FROM t")) == {2: None, 3: 3, 9: 9}
 
 
+def test_a_row_goes_only_if_nothing_but_defaults_is_left_of_it(runner, shop, postgres):
+    sql, script = postgres.client(), step(mongo("users"), table("t"), "OUT.id <- _id, OUT.n <- n")
+    sql.execute("""
+        CREATE TABLE t (id int PRIMARY KEY, n int, tier varchar(9) DEFAULT 'it''s', no serial,
+            pay numeric(6, 2) DEFAULT -1, tags text[] DEFAULT '{}', doc jsonb DEFAULT '{}',
+            is_new bool DEFAULT true, u uuid DEFAULT gen_random_uuid())""")
+    shop.users.insert_many([{"_id": n, "n": n} for n in (1, 2, 3)])
+    execute(runner, script, "--incremental")
+    sql.execute("UPDATE t SET tier = 'gold' WHERE id = 2; UPDATE t SET pay = 5 WHERE id = 3")
+    shop.users.delete_many({})
+    execute(runner, script, "--incremental")
+    assert dict(sql.execute("SELECT id, n FROM t")) == {2: None, 3: None}
+
+
+def test_a_tracked_table_takes_over_unique_values_and_is_filled_again(runner, shop, postgres):
+    sql, script = postgres.client(), step(mongo("users"), table("t"), "OUT.id <- id, OUT.u <- u")
+    sql.execute("CREATE TABLE t (id int PRIMARY KEY, u text UNIQUE)")
+    shop.users.insert_one({"id": 1, "u": "ada"})
+    execute(runner, script, "--incremental")
+    shop.users.update_one({}, {"$set": {"id": 2}})
+    assert counts(execute(runner, script, "--incremental")) == {"created": 1, "deleted": 1}
+    sql.execute("TRUNCATE t")
+    assert counts(execute(runner, script, "--incremental")) == {"created": 1}
+    assert "pass --incremental or --restart" in runner.cli("execute", "-", stdin=script).stderr
+
+
+@pytest.mark.parametrize(("leaves", "stays"), [(1, 2), (2, 1)])
+def test_of_two_records_with_one_primary_key_the_one_left_is_written(
+    tracker, replica, logical, leaves, stays
+):
+    sql, users = logical.client(), replica.client().shop.users
+    sql.execute("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    script = step(mongo("users"), table("t"), "OUT.id <- 7, OUT.n <- IN._id")
+    users.insert_one({"_id": 1})
+    execute(tracker, script, "--incremental")
+    users.insert_one({"_id": 2})
+    assert "several records" in tracker.cli("execute", "-", "--incremental", stdin=script).stderr
+    users.delete_one({"_id": leaves})
+    execute(tracker, script, "--incremental")
+    assert sql.execute("TABLE t").fetchall() == [(7, stays)]
+
+
+def test_tracked_steps_share_a_target_but_no_attribute(runner, shop):
+    shop.a.insert_one({"_id": 1, "n": 1})
+    first = step(mongo("a"), mongo("both"), f"{ID}, OUT.o.a <- IN.n")
+    clash = first + step(mongo("a"), mongo("both"), f"{ID}, OUT.o <- IN.n")
+    assert "`union`" in runner.cli("execute", "-", "--incremental", stdin=clash).stderr
+    apart = first + step(mongo("a"), mongo("both"), f"{ID}, OUT.o.b <- 2")
+    execute(runner, apart, "--incremental")
+    assert shop.both.find_one() == {"_id": 1, "o": {"a": 1, "b": 2}}
+
+
+def test_what_an_earlier_text_keeps_is_pointed_out(runner, shop):
+    shop.a.insert_one({"_id": 1})
+    for number, is_noted in ((1, False), (2, True)):
+        text = step(mongo("a"), mongo("b"), f"{ID}, OUT.n <- {number}")
+        (runner.folder / "job.notaql").write_text(text)
+        result = runner.cli("execute", "job.notaql", "--incremental")
+        assert (result.code, "an earlier text" in result.stderr) == (0, is_noted)
+
+
+def test_what_postgres_changes_without_logging_rows_is_noticed(tracker, logical, redis_server):
+    sql = logical.client()
+    sql.execute("""
+        CREATE TYPE mood AS ENUM ('sad');
+        CREATE TABLE t (id int PRIMARY KEY, m mood); INSERT INTO t VALUES (1, 'sad')""")
+    script = step(table("t"), "redis(prefix <- 'n:')", "OUT._k <- IN.id, OUT._v <- IN.m")
+    execute(tracker, script, "--incremental")
+    sql.execute("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+    assert counts(execute(tracker, script, "--incremental")) == {"changed": 1}
+    sql.execute("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) DEFERRABLE")
+    sql.execute("UPDATE t SET id = 2")
+    result = tracker.cli("execute", "-", "--incremental", stdin=script)
+    assert "deferrable primary key" in result.stderr
+    assert redis_server.client().mget("n:1", "n:2") == [None, "blue"]
+    execute(tracker, script, "--restart")
+
+
 def test_incremental_keeps_a_slot_until_it_is_forgotten(tracker, logical, redis_server):
     sql, redis = logical.client(), redis_server.client()
     sql.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2)")
@@ -169,6 +247,20 @@ def test_an_application_notices_nothing_of_materialize(start_gateway, replica):
     app.doubled.insert_one({"_id": "now writable"})
     assert app.reader.count_documents({}) == 3001
     assert listing(gateway)["reader"]["reads"] == ["mongodb shop.doubled"]
+
+
+def test_no_client_sees_a_step_back_as_a_view_is_materialized(start_gateway, replica):
+    gateway, shop = start_gateway(sources={"mongodb": replica}), replica.client().shop
+    shop.clock.insert_one({"_id": 1, "n": 0})
+    gateway.define("v", step(mongo("clock"), mongo("v"), f"{ID}, OUT.n <- IN.n + 0"))
+    app, seen = gateway.mongodb.client().shop, 0
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(gateway.cli, "materialize", "v")
+        while "v" in gateway.views() and not result.done():
+            shop.clock.update_one({}, {"$inc": {"n": 1}})
+            seen = app.v.find_one()["n"]
+    result.result().check()
+    assert shop.v.find_one()["n"] >= seen > 0
 
 
 def test_materialize_into_redis_in_bounded_memory(gateway, shop, redis_server):

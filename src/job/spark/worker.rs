@@ -72,14 +72,17 @@ pub async fn work_for_spark() -> Result<(), Error> {
     // A machine without it can still reach servers, and says so for each file that it lacks.
     std::env::set_current_dir(&orders.folder).ok();
     let environment = orders.parcel.environment()?;
-    let file = ScriptFile { name: orders.name, text: orders.script, origin: Origin::File };
+    let file =
+        ScriptFile { name: orders.name, text: orders.script, origin: Origin::File, path: None };
     let job = Script::compile(&file.text, &environment.functions)
         .and_then(|it| Job::bind(&file, it, &environment, &Views::default()));
     let job = job.map_err(|faults| file.refuse(faults))?;
     let own = job.steps.get(orders.step).ok_or(Error::Stopped("the step"))?;
     let relation = job.relation(own, job.bindings.clone()).map_err(|faults| file.refuse(faults))?;
-    let store = own.store.clone().filter(|_| role == Role::Write);
-    let step = store.map(|store| Step::new(&relation, store, own.output.location.clone()));
+    let step = match own.store.clone().filter(|_| role == Role::Write) {
+        Some(store) => Some(Step::new(&relation, store, own.output.location.clone()).await?),
+        None => None,
+    };
     let relation = &if role == Role::Give { relation } else { relation.giving_edits() };
     let call = Call { memory: orders.memory, ..Call::default() };
     let worker = Worker {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tempfile::{NamedTempFile, TempDir};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Counts, JobError};
+use crate::{Counts, JobError, tracked::Tracked};
 
 /// Of journals and of the history.
 pub(crate) const FORMAT: u32 = 1;
@@ -33,6 +33,7 @@ pub struct Journal {
 struct Cover {
     format: u32,
     script: String,
+    path: Option<PathBuf>,
 }
 
 /// A journal, as `notaql runs` lists it.
@@ -40,6 +41,9 @@ struct Cover {
 pub struct Kept {
     pub job: String,
     pub script: String,
+    /// Of the script, with its links resolved.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
     pub is_unfinished: bool,
     /// The sources that keep their log for it, each with its bookmark.
     pub bookmarks: Vec<(Name, String)>,
@@ -56,6 +60,8 @@ pub(crate) struct State {
     /// Those that are finished, and what they did.
     pub passes: u64,
     pub counts: Counts,
+    /// Running the step again would not leave its target as it is.
+    pub is_cumulative: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -88,11 +94,17 @@ impl Journal {
         }
         let cover = folder.join(COVER);
         match load::<Cover>(&cover)?.format {
-            0 => store(&cover, &Cover { format: FORMAT, script: script.into() })?,
+            0 => store(&cover, &Cover { format: FORMAT, script: script.into(), path: None })?,
             found if found > FORMAT => return Err(JobError::NewerFormat { path: folder, found }),
             _ => {}
         }
         Ok(Self { folder, _lock: lock, _temporary: None })
+    }
+
+    /// Notes the file that the script has come from, so that an edit of it is noticed.
+    pub fn set_path(&self, path: &Path) -> Result<(), JobError> {
+        let (file, path) = (self.folder.join(COVER), Some(path.into()));
+        store(&file, &Cover { path, ..load(&file)? })
     }
 
     /// For a run that leaves nothing to resume.
@@ -115,9 +127,15 @@ impl Journal {
         Page(self.folder.join(step.to_string()))
     }
 
-    /// Whether an earlier run has begun to write, and has left anything.
-    pub fn is_used(&self) -> Result<bool, JobError> {
-        Ok(!files(&self.folder, &["state", TRACKED])?.is_empty())
+    /// Whether it holds the inputs that a target was brought up to.
+    pub fn is_tracking(&self) -> Result<bool, JobError> {
+        Ok(!files(&self.folder, &[TRACKED])?.is_empty())
+    }
+
+    /// Whether this run has done anything that must not be done again.
+    pub fn is_cumulative(&self) -> Result<bool, JobError> {
+        let mut states = files(&self.folder, &["state"])?.into_iter().map(|it| load::<State>(&it));
+        states.try_fold(false, |any, state| Ok(any || state?.is_cumulative))
     }
 
     /// Forgets how far the steps have come.
@@ -151,9 +169,11 @@ impl Kept {
     fn of(folder: &Path) -> Result<Self, JobError> {
         let bookmarks =
             files(folder, &["bookmarks"])?.into_iter().map(|file| load::<Vec<_>>(&file));
+        let Cover { script, path, .. } = load(&folder.join(COVER))?;
         Ok(Self {
             job: folder.file_name().unwrap_or_default().to_string_lossy().into(),
-            script: load::<Cover>(&folder.join(COVER))?.script,
+            script,
+            path,
             is_unfinished: !files(folder, &["state"])?.is_empty(),
             bookmarks: bookmarks.collect::<Result<Vec<_>, _>>()?.concat(),
         })
@@ -171,6 +191,17 @@ impl Page {
 
     pub(crate) fn set_state(&self, state: &State) -> Result<(), JobError> {
         store(&self.file("state"), state)
+    }
+
+    /// Whether an earlier run has begun to write.
+    pub fn has_written(&self) -> Result<bool, JobError> {
+        let tracked = self.file(TRACKED);
+        Ok(self.file("state").exists() || tracked.exists() && Tracked::has_written(&tracked)?)
+    }
+
+    /// Makes [`Self::has_written`] hold from now on.
+    pub fn begin(&self) -> Result<(), JobError> {
+        self.set_state(&self.state()?)
     }
 
     /// What the step did, if an earlier run has finished it.

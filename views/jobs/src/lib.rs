@@ -4,6 +4,8 @@
 //! [`Step::track`] keeps it current. Both turn records into tasks for the one `writer`, and note in
 //! a [`Journal`] what a later run must know.
 
+mod batches;
+mod course;
 mod error;
 mod fingerprint;
 mod frames;

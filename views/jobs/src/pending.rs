@@ -10,13 +10,32 @@ use crate::writer::Writer;
 
 #[derive(Default)]
 pub struct Pending {
-    /// For each key, what was last written and what is to be.
-    pub records: IndexMap<Ordered, (Option<Object>, Option<Object>)>,
+    pub records: IndexMap<Ordered, Turnover>,
     /// The keys among them that the target has refused as they are.
     pub refused: HashSet<Ordered>,
     /// Without a key mapping: how many records have each of the table's keys, and how many are extra.
     owners: HashMap<Ordered, u32>,
     pub extras: u64,
+}
+
+/// What has happened under one key since it was last written.
+#[derive(Default)]
+pub struct Turnover {
+    /// What was written, if it has left.
+    pub old: Option<Object>,
+    /// There is more than one only while records repeat a key.
+    pub arrived: Vec<Object>,
+}
+
+impl Turnover {
+    /// `owners` had the key, the one that leaves included.
+    fn leave(&mut self, record: Object, owners: usize) {
+        match self.arrived.iter().position(|it| it.is_identical(&record)) {
+            Some(place) => drop(self.arrived.remove(place)),
+            None if owners > self.arrived.len() => drop(self.old.get_or_insert(record)),
+            None => drop(self.arrived.pop()),
+        }
+    }
 }
 
 impl Pending {
@@ -36,18 +55,19 @@ impl Pending {
         for (record, is_new) in sides {
             let key = key_of(&record);
             self.refused.remove(&key);
+            let before = if counts_owners { self.owners.remove(&key).unwrap_or(0) } else { 1 };
             if counts_owners {
-                let before = self.owners.remove(&key).unwrap_or(0);
                 let after = if is_new { before + 1 } else { before.saturating_sub(1) };
                 self.extras = self.extras + u64::from(after.saturating_sub(1))
                     - u64::from(before.saturating_sub(1));
                 self.owners.extend((after > 0).then(|| (key.clone(), after)));
             }
-            let (_, new) = self
-                .records
-                .entry(key)
-                .or_insert_with(|| ((!is_new).then(|| record.clone()), None));
-            *new = is_new.then_some(record);
+            let turnover = self.records.entry(key).or_default();
+            if is_new {
+                turnover.arrived.push(record)
+            } else {
+                turnover.leave(record, before as usize)
+            }
         }
     }
 

@@ -7,12 +7,9 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt};
-use notaql_model::{
-    Filter, Location, Name, Object, Path, Projection, Query, SortKey, StoreKind, Test, Value,
-    object, redis,
-};
+use notaql_model::{Name, Object, Path, Projection, Query, SortKey, StoreKind, Value, object};
 use notaql_runtime::{ReadError, Records, operators};
-use notaql_source::{Fetch, Request};
+use notaql_source::Fetch;
 
 use crate::{
     Activity, JobError, Run, Step, fingerprint,
@@ -101,17 +98,7 @@ impl Step {
 
     /// An entry for each record that the step could overwrite.
     async fn fingerprints(&self, writer: Arc<Writer>) -> Result<Records, JobError> {
-        let mut request = Request {
-            projection: Projection::Only(writer.key.iter().cloned().collect()),
-            ..Request::default()
-        };
-        let mut location = self.location.clone();
-        if let (Location::Redis(keyspace), Location::Redis(reach)) = (&mut location, self.reach()) {
-            keyspace.value_type = None;
-            let start = reach.prefix.slice(keyspace.prefix.len()..);
-            request.filter = Filter::strict(Path::attribute(redis::KEY), Test::TextPrefix(start));
-        }
-        let keys = self.store.open(&location).await?.read(request).await?;
+        let keys = self.held_keys(&writer.key, None).await?;
         let prints = keys.and_then(move |batch| {
             let writer = writer.clone();
             async move {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use notaql_language::{Input, Transformation};
-use notaql_model::{Claim, Location, Name};
+use notaql_model::{Claim, Filter, Location, Name, Path, Projection, Test, redis};
 use notaql_planner::keeps_key;
 use notaql_runtime::{Call, Relation};
-use notaql_source::Store;
+use notaql_source::{Batches, Request, SourceError, SourceFault, Store};
 use tokio_util::sync::CancellationToken;
 
 use crate::{JobError, Page, Rejection, Written, writer::Writer};
@@ -15,6 +16,7 @@ pub struct Step {
     pub(crate) relation: Arc<Relation>,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) location: Location,
+    is_in_place: bool,
 }
 
 /// What a step runs under.
@@ -73,8 +75,37 @@ impl Run {
 }
 
 impl Step {
-    pub fn new(relation: &Relation, store: Arc<dyn Store>, location: Location) -> Self {
-        Self { relation: relation.giving_edits().into(), store, location }
+    pub async fn new(
+        relation: &Relation,
+        store: Arc<dyn Store>,
+        location: Location,
+    ) -> Result<Self, JobError> {
+        let relation = relation.giving_edits().into();
+        let mut step = Self { relation, store, location, is_in_place: false };
+        for (store, input) in step.relation.store_inputs() {
+            step.is_in_place = step.is_in_place || step.writes(&store, &input).await?;
+        }
+        Ok(step)
+    }
+
+    /// Whether it can change these records, by whatever name they go.
+    pub(crate) async fn writes(
+        &self,
+        store: &Arc<dyn Store>,
+        location: &Location,
+    ) -> Result<bool, SourceError> {
+        if store.kind() != self.store.kind() {
+            return Ok(false);
+        }
+        let (written, read) =
+            (self.store.underlying(&self.reach()).await?, store.underlying(location).await?);
+        let overlaps = read.iter().any(|read| written.iter().any(|it| it.overlaps(read)));
+        if !overlaps || Arc::ptr_eq(store, &self.store) {
+            return Ok(overlaps);
+        }
+        // A server that does not say who it is may be the same.
+        let identities = store.identity().await?.zip(self.store.identity().await?);
+        Ok(identities.is_none_or(|(other, own)| other == own))
     }
 
     /// Its records are edits.
@@ -88,10 +119,32 @@ impl Step {
 
     /// Whether it reads what it writes.
     pub fn is_in_place(&self) -> bool {
-        let (inputs, reach) = (self.relation.store_inputs(), self.reach());
-        inputs
-            .iter()
-            .any(|(store, input)| Arc::ptr_eq(store, &self.store) && input.overlaps(&reach))
+        self.is_in_place
+    }
+
+    /// The keys of the records that it could overwrite.
+    pub(crate) async fn held_keys(
+        &self,
+        key: &[Name],
+        limit: Option<u64>,
+    ) -> Result<Batches, SourceError> {
+        let projection = Projection::Only(key.iter().cloned().collect());
+        let mut request = Request { projection, limit, ..Request::default() };
+        let mut location = self.location.clone();
+        if let (Location::Redis(keyspace), Location::Redis(reach)) = (&mut location, self.reach()) {
+            keyspace.value_type = None;
+            let start = reach.prefix.slice(keyspace.prefix.len()..);
+            request.filter = Filter::strict(Path::attribute(redis::KEY), Test::TextPrefix(start));
+        }
+        self.store.open(&location).await?.read(request).await
+    }
+
+    pub async fn has_empty_target(&self) -> Result<bool, JobError> {
+        let first = async { self.held_keys(&[], Some(1)).await?.try_concat().await };
+        match first.await {
+            Err(SourceError { fault: SourceFault::NotFound(_), .. }) => Ok(true),
+            first => Ok(first?.is_empty()),
+        }
     }
 
     /// Its input, if that is the target, and each record is made from its own former self alone.

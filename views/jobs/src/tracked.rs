@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeMap,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -65,6 +66,22 @@ impl Tracked {
             replay(event)?;
         }
         Ok((Self { path, signature, frames: reader.append()?, settled_bytes }, false))
+    }
+
+    pub fn has_written(path: &Path) -> Result<bool, JobError> {
+        let mut reader = Frames::open(path)?;
+        reader.next()?;
+        while let Some(event) = next(&mut reader)? {
+            if !matches!(event, Event::Changes { .. }) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Makes the next run a full one.
+    pub fn discard(path: &Path) -> Result<(), JobError> {
+        fs::remove_file(path).map_err(JobError::io(path))
     }
 
     pub fn changes(

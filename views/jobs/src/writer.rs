@@ -3,8 +3,11 @@
 
 use std::{collections::HashSet, ops::AddAssign, sync::Arc, time::Duration};
 
-use notaql_language::{Edit, Repeat, interpret};
-use notaql_model::{Key, Name, Object, Value, json};
+use notaql_language::{Edit, Mapping, Repeat, expr::Expr, interpret};
+use notaql_model::{
+    Key, Name, Object, Value, json,
+    redis::{self, RedisType},
+};
 use notaql_runtime::Relation;
 use notaql_source::{Fetch, Held, Outcome, Swap, Target};
 use serde::{Deserialize, Serialize};
@@ -243,6 +246,9 @@ impl Writer {
         };
         let (held, edit) =
             (old.as_ref().map(|old| &old.record), record.clone().map(|it| self.edit(it)));
+        if let (Some(held), Some(edit), None) = (held, &edit, &retracted) {
+            self.check_fields(task, held, edit)?;
+        }
         let new = self.merged(held, retracted.map(|it| self.edit(it)), edit);
         let differs = match &new {
             Some(new) => self.target.differs(old.as_ref(), new)?,
@@ -262,6 +268,26 @@ impl Writer {
             _ => {}
         }
         Ok(Some(Swap { key: task.key.clone(), old, new }))
+    }
+
+    /// Fields cannot be merged into a Redis string, list or set. A migration may move it into one.
+    fn check_fields(&self, task: &Task, held: &Object, edit: &Edit) -> Result<(), String> {
+        fn reads_value(expr: &Expr) -> bool {
+            let inner = || expr.children().into_iter().any(reads_value);
+            expr.as_path().map_or_else(inner, |path| path.is(redis::VALUE))
+        }
+        let transformation = self.relation.transformation();
+        let has_fields = transformation.redis_output().is_some_and(|keyspace| {
+            matches!(keyspace.value_type, None | Some(RedisType::Hash | RedisType::Json))
+        });
+        let is_moved = || {
+            !matches!(task.action, Action::Merge { .. })
+                && transformation.mappings.iter().flat_map(Mapping::expressions).any(reads_value)
+        };
+        if has_fields && edit.displaces_value(held) && !is_moved() {
+            return Err("it holds a value without fields, which the script's would replace".into());
+        }
+        Ok(())
     }
 
     fn merged(

@@ -74,6 +74,16 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// What two sources have in common if they lead to the same data. Nothing if it does not say.
+    async fn identity(&self) -> Result<Option<String>, SourceError> {
+        Ok(None)
+    }
+
+    /// `location`, and where else its records lie: under a view of the store's own, or in partitions.
+    async fn underlying(&self, location: &Location) -> Result<Vec<Location>, SourceError> {
+        Ok(vec![location.clone()])
+    }
+
     /// Takes a request or two, and reads no records.
     async fn survey(&self, _location: &Location) -> Result<Survey, SourceError> {
         Ok(Survey::default())

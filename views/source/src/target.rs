@@ -14,6 +14,14 @@ pub struct Held {
     pub record: Object,
     /// What else the target needs to tell that it has not changed.
     pub version: Bytes,
+    /// The text of each attribute that is stored as JSON, to [rewrite](notaql_model::json::rewrite).
+    pub json: Object,
+}
+
+impl Held {
+    pub fn new(record: Object, version: Bytes) -> Self {
+        Self { record, version, json: Object::new() }
+    }
 }
 
 /// An error says why a key, or what is stored under it, is of no use.

@@ -119,6 +119,10 @@ impl Store for HBase {
         }
     }
 
+    async fn identity(&self) -> Result<Option<String>, SourceError> {
+        self.client.cluster_id().await.map(Some).map_err(|error| self.failure(error))
+    }
+
     async fn target(&self, location: &Location) -> Result<Arc<dyn Target>, SourceError> {
         Ok(Arc::new(self.table(location)?))
     }

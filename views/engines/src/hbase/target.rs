@@ -49,7 +49,7 @@ impl HBaseTable {
             value: it.value,
         });
         let record = Row { key, cells: cells.collect() }.into_record(&self.table.types);
-        Ok(Some(Held { record: record.map_err(|error| error.to_string())?, version }))
+        Ok(Some(Held::new(record.map_err(|error| error.to_string())?, version)))
     }
 
     fn guarded(&self, Swap { key, old, new }: &Swap) -> Result<(Condition, Vec<Mutation>), String> {

@@ -15,12 +15,13 @@ mod split;
 mod summary;
 mod target;
 mod transfer;
+mod underlying;
 mod url;
 
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use notaql_model::{Claim, Location, Name, StoreKind, location::Namespace};
+use notaql_model::{Claim, Location, Name, StoreKind, location::Namespace, object};
 use notaql_source::{
     Following, Keeper, MAX_LOCATIONS, Opened, SourceError, SourceFault, Store, Survey, Table,
     Target,
@@ -114,6 +115,17 @@ impl Store for MongoDb {
             self.near_spelling(namespace).await.map(|near| format!("; did you mean {near}?"));
         let missing = format!("collection {namespace}{}", hint.unwrap_or_default());
         Err(SourceFault::NotFound(missing).of(&self.server.name))
+    }
+
+    async fn identity(&self) -> Result<Option<String>, SourceError> {
+        let hello = self.server.tell("admin", &object! { "hello" => 1 }).await?;
+        let process = hello.get("topologyVersion").and_then(|it| it.as_object()?.get("processId"));
+        Ok(process.map(ToString::to_string))
+    }
+
+    async fn underlying(&self, location: &Location) -> Result<Vec<Location>, SourceError> {
+        let all = underlying::namespaces(&self.server, self.namespace(location)?).await?;
+        Ok(all.into_iter().map(Location::MongoDb).collect())
     }
 
     async fn survey(&self, location: &Location) -> Result<Survey, SourceError> {

@@ -109,7 +109,7 @@ impl Target for Documents {
             Ok(found)
         });
         let found = found.await?;
-        let held = |record: &Object| Held { record: record.clone(), version: Bytes::new() };
+        let held = |record: &Object| Held::new(record.clone(), Bytes::new());
         let fetch = |key| check_id(key).map(|()| found.get(&Key(key.clone())).map(held));
         Ok(keys.iter().map(fetch).collect())
     }

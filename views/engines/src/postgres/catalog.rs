@@ -72,6 +72,21 @@ const NAMES: &str = "
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^(pg_|information_schema$)'
     ORDER BY 2 LIMIT 10000";
 
+/// The relation, the tables that its definition reads if it is a view, their heirs, and so on.
+const UNDERLYING: &str = "
+    WITH RECURSIVE edge(upper, lower) AS (
+        SELECT inhparent, inhrelid FROM pg_inherits
+        UNION
+        SELECT v.oid, refobjid FROM pg_class v JOIN pg_rewrite r ON ev_class = v.oid
+            JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+        WHERE relkind = 'v' AND refclassid = 'pg_class'::regclass),
+    reached(oid) AS (SELECT $1 UNION SELECT lower FROM reached JOIN edge ON upper = oid)
+    SELECT format('%I.%I', nspname, relname)
+    FROM reached JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace";
+
+const IDENTITY: &str =
+    "SELECT concat(extract(epoch FROM pg_postmaster_start_time()), ' ', current_database())";
+
 /// Changes with whatever a plan may rely on: the columns, their types and the primary key.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Stamp {
@@ -126,6 +141,25 @@ pub(super) async fn names(server: &Arc<Server>) -> Result<Vec<(String, String)>,
     let rows = server.ask(|session| async move { session.client.query_typed(NAMES, &[]).await });
     let rows = rows.await?;
     Ok(rows.iter().filter_map(|row| row.try_get(0).ok().zip(row.try_get(1).ok())).collect())
+}
+
+pub(super) async fn underlying(
+    server: &Arc<Server>,
+    Stamp { oid, .. }: &Stamp,
+) -> Result<Vec<String>, SourceError> {
+    let names = server.ask(|session| async move {
+        let rows = session.client.query_typed(UNDERLYING, &[(oid, Type::OID)]).await?;
+        rows.iter().map(|row| row.try_get(0)).collect()
+    });
+    names.await
+}
+
+pub(super) async fn identity(server: &Arc<Server>) -> Result<Option<String>, SourceError> {
+    let identity = server.ask(|session| async move {
+        let rows = session.client.query_typed(IDENTITY, &[]).await?;
+        rows.first().map(|row| row.try_get(0)).transpose()
+    });
+    identity.await
 }
 
 pub(super) async fn near_spelling(server: &Arc<Server>, name: &TableName) -> Option<String> {

@@ -12,7 +12,7 @@ use tokio_postgres::{
     types::{FromSql, Type},
 };
 
-use super::column::{Column, Form, Scalar};
+use super::column::{Collation, Column, Form, Scalar};
 
 type Cause = Box<dyn Error + Send + Sync>;
 
@@ -40,6 +40,16 @@ pub(super) fn record(row: &Row, first: usize, columns: &[Column]) -> Result<Obje
         entries.extend(cell(row, place, column)?.map(|value| (column.name.clone(), value)));
     }
     Ok(Object::from_distinct(entries))
+}
+
+/// As [`record`], but of the JSON columns alone, and as text.
+pub(super) fn json_texts(row: &Row, first: usize, columns: &[Column]) -> Object {
+    let as_text = |(column, place): (&Column, usize)| {
+        let form = Form::Scalar(Scalar::Text(Collation::Cast));
+        Some((column.name.clone(), cell(row, place, &Column { form, ..column.clone() }).ok()??))
+    };
+    let placed = columns.iter().zip(first..);
+    placed.filter(|(column, _)| matches!(column.form, Form::Json)).filter_map(as_text).collect()
 }
 
 /// Reads what [`Column::selected`] gave.

@@ -4,6 +4,7 @@ mod catalog;
 mod changes;
 mod column;
 mod decode;
+mod defaults;
 mod filter;
 mod host;
 mod join;
@@ -36,6 +37,7 @@ use notaql_source::{
 
 use self::{
     catalog::Relation,
+    defaults::Defaults,
     recordset::Recordset,
     server::Server,
     table::PostgresTable,
@@ -117,6 +119,16 @@ impl Store for Postgres {
         self.server.ask(|session| async move { session.client.batch_execute(probe).await }).await
     }
 
+    async fn identity(&self) -> Result<Option<String>, SourceError> {
+        catalog::identity(&self.server).await
+    }
+
+    async fn underlying(&self, location: &Location) -> Result<Vec<Location>, SourceError> {
+        let table = self.table(location).await?;
+        let names = catalog::underlying(&self.server, &table.relation.stamp).await?;
+        Ok(names.iter().filter_map(|name| TableName::parse(name)).map(Location::Postgres).collect())
+    }
+
     async fn survey(&self, location: &Location) -> Result<Survey, SourceError> {
         changes::survey(&*self.table(location).await?).await
     }
@@ -130,7 +142,9 @@ impl Store for Postgres {
     }
 
     async fn target(&self, location: &Location) -> Result<Arc<dyn Target>, SourceError> {
-        Ok(Arc::new(Rows(self.recordset(location).await?)))
+        let table = self.recordset(location).await?;
+        let defaults = Defaults::of(&table).await?;
+        Ok(Arc::new(Rows(table, defaults)))
     }
 
     async fn create(&self, location: &Location) -> Result<Box<dyn Sink>, SourceError> {

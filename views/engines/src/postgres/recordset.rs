@@ -16,7 +16,7 @@ use super::{
 };
 
 const DECLARATIONS: &str = "
-    SELECT attname::text, format_type(atttypid, atttypmod), atthasdef OR attidentity <> ''
+    SELECT attname::text, format_type(atttypid, atttypmod)
     FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped";
 
 /// The name that a row's place in the parameter goes by. No column can have it, as it is a system's.
@@ -35,7 +35,6 @@ pub(super) struct Recordset {
 struct Declaration {
     name: Name,
     type_name: String,
-    has_default: bool,
 }
 
 impl Recordset {
@@ -44,7 +43,7 @@ impl Recordset {
     ) -> Result<Self, SourceError> {
         let declare = |row: &Row| {
             let name = Name::new(row.try_get::<_, &str>(0)?);
-            Ok(Declaration { name, type_name: row.try_get(1)?, has_default: row.try_get(2)? })
+            Ok(Declaration { name, type_name: row.try_get(1)? })
         };
         let oid = relation.stamp.oid;
         let declarations = server.ask(|session| async move {
@@ -70,11 +69,7 @@ impl Recordset {
         self.key.iter().map(|column| column.name.clone()).collect()
     }
 
-    pub fn has_default(&self, column: &str) -> bool {
-        self.declarations.iter().any(|it| it.name == column && it.has_default)
-    }
-
-    fn type_name(&self, column: &Column) -> &str {
+    pub fn type_name(&self, column: &Column) -> &str {
         self.declarations
             .iter()
             .find(|it| it.name == column.name)
@@ -129,24 +124,24 @@ pub(super) fn entry<'a>(place: usize, cells: impl IntoIterator<Item = (&'a str, 
     cells.into_iter().chain([(PLACE, place.into())]).collect()
 }
 
-/// A value as the column's type reads it.
-pub(super) fn input(column: &Column, value: &Value) -> Result<Json, String> {
-    element(&column.form, value, column.is_array)
+/// A value as the column's type reads it. `text` is what a JSON column holds now.
+pub(super) fn input(column: &Column, value: &Value, text: Option<&Value>) -> Result<Json, String> {
+    element(&column.form, value, text, column.is_array)
         .ok_or_else(|| format!("`{}` takes no such bytes", column.name))
 }
 
-fn element(form: &Form, value: &Value, is_array: bool) -> Option<Json> {
+fn element(form: &Form, value: &Value, old: Option<&Value>, is_array: bool) -> Option<Json> {
     let text = match (form, value) {
         (_, Value::Null) => return Some(Json::Null),
         (_, Value::Array(elements)) if is_array => {
-            return elements
-                .iter()
-                .map(|it| element(form, it, matches!(form, Form::Scalar(_))))
+            let old = old.and_then(Value::as_array).unwrap_or_default();
+            return (elements.iter().enumerate())
+                .map(|(at, it)| element(form, it, old.get(at), matches!(form, Form::Scalar(_))))
                 .collect();
         }
         (Form::Json, _) => {
-            let mut text = Vec::new();
-            json::write(value, &mut text);
+            let (old, mut text) = (old.and_then(Value::as_str).unwrap_or_default(), Vec::new());
+            json::rewrite(old.as_bytes(), value, json::write, &mut text);
             text
         }
         (Form::Scalar(Scalar::Bytea), Value::Binary(it)) => format!("\\x{:x}", it.bytes).into(),

@@ -11,6 +11,7 @@ use tokio_postgres::{Error, Row};
 use super::{
     column::Column,
     decode,
+    defaults::Defaults,
     host::fault,
     recordset::{PLACE, Recordset, VERSION, entry, input, place, query},
     server::{Lease, Session},
@@ -23,7 +24,7 @@ const BEGIN: &str =
 const OF_A_ROW: [&str; 6] = ["22", "23", "27", "44", "54", "P0"];
 const DEADLOCK: &str = "40P01";
 
-pub(super) struct Rows(pub Recordset);
+pub(super) struct Rows(pub Recordset, pub Defaults);
 
 /// The entries of each statement's parameter.
 type Statements = BTreeMap<String, Vec<Json>>;
@@ -32,6 +33,7 @@ impl Recordset {
     fn cells<'a>(
         &self,
         values: impl IntoIterator<Item = (&'a Name, &'a Value)>,
+        old: Option<&Held>,
     ) -> Result<Vec<(&Column, Json)>, String> {
         let cell = |(name, value): (&Name, &Value)| {
             let column = self.relation.column(name).ok_or_else(|| {
@@ -39,7 +41,7 @@ impl Recordset {
                 let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
                 format!("the table has no column `{name}`{hint}")
             })?;
-            Ok((column, input(column, value)?))
+            Ok((column, input(column, value, old.and_then(|old| old.json.get(name)))?))
         };
         values.into_iter().map(cell).collect()
     }
@@ -47,7 +49,7 @@ impl Recordset {
     fn key_cells(&self, key: &Value) -> Result<Vec<(&Column, Json)>, String> {
         let parts =
             key.as_array().filter(|_| self.key.len() > 1).unwrap_or(std::slice::from_ref(key));
-        self.cells(self.key.iter().map(|column| &column.name).zip(parts))
+        self.cells(self.key.iter().map(|column| &column.name).zip(parts), None)
     }
 
     /// Reads `k`.
@@ -72,7 +74,7 @@ impl Recordset {
     ) -> Result<(String, Json), String> {
         let is_key = |name: &Name| self.key.iter().any(|column| column.name == *name);
         let changes = new.iter().flat_map(|new| changes(old.as_ref(), new));
-        let changes = self.cells(changes.filter(|(name, _)| !is_key(name)))?;
+        let changes = self.cells(changes.filter(|(name, _)| !is_key(name)), old.as_ref())?;
         let cells = [self.key_cells(key)?, changes.clone()].concat();
         let columns = Vec::from_iter(cells.iter().map(|(column, _)| *column));
         let (source, table) = (self.source(columns.iter().copied()), self.relation.source());
@@ -197,22 +199,23 @@ impl Target for Rows {
 
     fn differs(&self, old: Option<&Held>, new: &Object) -> Result<bool, String> {
         let key = self.key();
-        let changes = self.0.cells(changes(old, new).filter(|(name, _)| !key.contains(name)))?;
+        let changes =
+            self.0.cells(changes(old, new).filter(|(name, _)| !key.contains(name)), None)?;
         // What was read as `7` is written from `'7'` just the same.
         let is_news = |(column, cell): &(&Column, Json)| {
             let before = old.and_then(|old| old.record.get(&column.name));
-            before.is_none_or(|before| input(column, before).as_ref() != Ok(cell))
+            before.is_none_or(|before| input(column, before, None).as_ref() != Ok(cell))
         };
         Ok(old.is_none() || changes.iter().any(is_news))
     }
 
     fn is_vacant(&self, record: &Object) -> bool {
         let key = self.key();
-        record.iter().all(|(name, _)| key.contains(name) || self.0.has_default(name))
+        record.iter().all(|(name, value)| key.contains(name) || self.1.explain(name, value))
     }
 
     async fn fetch(&self, keys: &[Value]) -> Result<Vec<Fetch>, SourceError> {
-        let Self(table) = self;
+        let Self(table, _) = self;
         let (mut fetches, mut entries) = (vec![Ok(None); keys.len()], Vec::new());
         for (at, key) in keys.iter().enumerate() {
             match table.key_cells(key) {
@@ -226,7 +229,8 @@ impl Target for Rows {
             let version = row.try_get::<_, String>(1).unwrap_or_default().into();
             let record =
                 decode::record(row, 2, columns).map_err(|fault| format!("the table {fault}"));
-            (place(row), record.map(|record| Some(Held { record, version })))
+            let json = decode::json_texts(row, 2, columns);
+            (place(row), record.map(|record| Some(Held { record, version, json })))
         });
         for (at, fetch) in
             found.chain(faulty.into_iter().map(|(at, error)| (at, Err(cause(error)))))
@@ -279,7 +283,7 @@ impl Sink for Appender {
         let mut statements = Statements::new();
         for (at, record) in records.iter().enumerate() {
             let cells = table
-                .cells(record.iter())
+                .cells(record.iter(), None)
                 .map_err(|it| SourceFault::Refused(it).of(&table.server.name))?;
             let columns = Vec::from_iter(cells.iter().map(|(column, _)| *column));
             let source = table.source(columns.iter().copied());

@@ -105,6 +105,13 @@ impl Store for Redis {
         Ok(Arc::new(self.keys(location)?))
     }
 
+    async fn identity(&self) -> Result<Option<String>, SourceError> {
+        let mut session = Session::for_writes(self.deployment.clone(), 0);
+        let reply = session.reply(&Bytes::new(), node::command("INFO", "server")).await;
+        let reply = reply.map_err(|fault| fault.of(&self.deployment.name))?;
+        Ok(node::parse::<redis::InfoDict>(reply).ok().and_then(|facts| facts.get("run_id")))
+    }
+
     async fn survey(&self, location: &Location) -> Result<Survey, SourceError> {
         notifications::survey(&self.keys(location)?)
             .await

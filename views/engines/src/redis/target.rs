@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use notaql_model::{
-    CellTypes, Name, Object, Value,
+    CellTypes, Name, Object, Value, json,
     location::Keyspace,
     redis::{KEY, RedisType, Stored, VALUE},
 };
@@ -103,6 +103,10 @@ impl Values {
         let kind = page::named_type(kind).ok_or_else(|| format!("it holds a {kind}"))?;
         let stored = page::stored(kind, cells.into_iter().map(Bytes::from).collect(), false);
         let stored = in_order(stored.map_err(|fault| fault.to_string())?);
+        let text = match &stored {
+            Stored::String(text) if self.is_json() => Some(Value::string_or_binary(text.clone())),
+            _ => None,
+        };
         let record = match self.keyspace.read(&self.whole(key), stored.clone()) {
             Ok(Some(record)) => Ok(record),
             _ => stored.into_record(key.text().unwrap_or_default(), &CellTypes::default()),
@@ -110,7 +114,12 @@ impl Values {
         Ok(Some(Held {
             record: record.map_err(|error| error.to_string())?,
             version: version.into(),
+            json: text.into_iter().map(|text| (VALUE, text)).collect(),
         }))
+    }
+
+    fn is_json(&self) -> bool {
+        self.keyspace.value_type == Some(RedisType::Json)
     }
 
     fn stored(&self, record: &Object) -> Result<Option<Stored>, String> {
@@ -121,8 +130,7 @@ impl Values {
 
     fn stored_before(&self, held: &Held) -> Option<Stored> {
         let kind = page::named_type(str::from_utf8(&held.version).ok()?.split(':').next()?)?;
-        let is_json =
-            kind == RedisType::String && self.keyspace.value_type == Some(RedisType::Json);
+        let is_json = kind == RedisType::String && self.is_json();
         Stored::from_value(
             held.record.get(VALUE)?,
             Some(if is_json { RedisType::Json } else { kind }),
@@ -133,7 +141,15 @@ impl Values {
     /// The arguments of [`SWAP`].
     fn arguments(&self, Swap { old, new, .. }: &Swap) -> Result<Vec<Bytes>, String> {
         let mut words = vec![old.as_ref().map(|old| old.version.clone()).unwrap_or_default()];
-        let new = new.as_ref().map(|new| self.stored(new)).transpose()?.flatten();
+        let text = old.as_ref().and_then(|old| old.json.get(VALUE)?.text());
+        let new = match (text, new.as_ref().and_then(|new| new.get(VALUE))) {
+            (Some(old), Some(new)) if !new.is_left_out() => {
+                let mut text = Vec::new();
+                json::rewrite(&old, new, json::write_text, &mut text);
+                Some(Stored::String(text.into()))
+            }
+            _ => new.as_ref().map(|new| self.stored(new)).transpose()?.flatten(),
+        };
         for (name, arguments) in commands(old.as_ref().and_then(|old| self.stored_before(old)), new)
         {
             // Only `DEL` is whole without arguments.

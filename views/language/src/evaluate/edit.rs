@@ -111,6 +111,12 @@ impl Edit {
         Self { record, notes }
     }
 
+    /// Whether it sets fields one by one in a Redis value that has none, which would then be lost.
+    pub fn displaces_value(&self, held: &Object) -> bool {
+        self.notes.is_opened(&[redis::VALUE.into()])
+            && held.get(redis::VALUE).is_some_and(|value| value.as_object().is_none())
+    }
+
     /// What `held` becomes.
     pub fn apply(&self, held: &Object) -> Object {
         let mut merged = held.clone();

@@ -38,10 +38,15 @@ use super::{
 };
 
 /// The end of the log, what the slot holds of it, and a digest of all that changes rows unlogged.
+/// An `xmin` also tells of an `ALTER` that has been undone since. Users' types start at 16384.
 const PROBE: &str = "
     SELECT (pg_current_wal_flush_lsn() - '0/0')::int8,
         (SELECT (pg_current_wal_lsn() - restart_lsn)::int8 FROM pg_replication_slots WHERE slot_name = $2),
-        (SELECT encode(sha256(convert_to(concat($3::text, relfilenode, relreplident, relrowsecurity), 'UTF8')), 'hex')
+        (SELECT encode(sha256(convert_to(concat($3::text, relfilenode, ' ', xmin,
+            ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 ORDER BY attnum),
+            ARRAY(SELECT enumlabel FROM pg_enum
+                WHERE EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND atttypid >= 16384)
+                ORDER BY oid)), 'UTF8')), 'hex')
          FROM pg_class WHERE oid = $1)";
 
 const REACHES: &str = "

@@ -10,7 +10,9 @@ const SURVEY: &str = "
     SELECT CASE
         WHEN current_setting('wal_level') <> 'logical' THEN 'set `wal_level = logical` and restart PostgreSQL'
         WHEN pg_is_in_recovery() THEN 'the source is a standby; name the primary'
-        WHEN NOT $2 THEN 'only an ordinary table with a primary key has its changes followed'
+        WHEN NOT $2 THEN 'only an ordinary table whose primary key is read exactly has its changes followed; a timestamp is read to the millisecond'
+        WHEN EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND indisprimary AND NOT indimmediate)
+            THEN 'the log does not name rows by a deferrable primary key'
         WHEN relpersistence <> 'p' THEN 'the table is unlogged'
         WHEN relrowsecurity THEN 'the log would pass by the row security of the table'
         WHEN relreplident NOT IN ('d', 'f') THEN 'set the REPLICA IDENTITY of the table to DEFAULT'
