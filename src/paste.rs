@@ -10,7 +10,7 @@ use notaql_runtime::{Call, View};
 use serde::Serialize;
 use tokio::time::timeout;
 
-use crate::config::{REST, THRIFT, ZOOKEEPER};
+use crate::config::{Listener, REST, THRIFT, ZOOKEEPER};
 
 /// For a key of a Redis view to show.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -19,6 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub struct Paste {
     pub client: &'static str,
     pub command: String,
+    /// What must be filled in first.
+    pub note: Option<String>,
 }
 
 /// How a client gets to a view's listener.
@@ -28,7 +30,28 @@ pub struct Way {
     /// For a port that listens on every address. An IPv6 address is in brackets.
     pub host: String,
     pub has_tls: bool,
-    pub has_login: bool,
+    pub login: Option<Login>,
+}
+
+/// Who checks a client's password.
+#[derive(Clone, Copy)]
+pub enum Login {
+    Upstream,
+    Gateway,
+}
+
+impl Login {
+    pub fn of(listener: &Listener) -> Self {
+        if listener.upstream_source.is_some() { Self::Upstream } else { Self::Gateway }
+    }
+
+    fn note(self) -> String {
+        let whose = match self {
+            Self::Upstream => "a login of the database itself, not the console's",
+            Self::Gateway => "a login from the gateway's [users], such as the console's",
+        };
+        format!("Replace USER:PASSWORD with {whose}. Percent-encode any of :/?#@% in it.")
+    }
 }
 
 /// The usual client's comes first, and `notaql query` last.
@@ -44,6 +67,7 @@ pub async fn commands(view: &View, way: &Way) -> Vec<Paste> {
         Claim::HBase(table) => way.hbase(table),
     }
     .unwrap_or_default();
+    commands.iter_mut().for_each(|command| command.note = way.login.map(Login::note));
     commands.push(paste("notaql", &["notaql", "query", view.name(), "--limit", "5"]));
     commands
 }
@@ -65,7 +89,7 @@ impl Way {
     }
 
     fn login(&self) -> &'static str {
-        if self.has_login { "USER:PASSWORD@" } else { "" }
+        if self.login.is_some() { "USER:PASSWORD@" } else { "" }
     }
 
     fn mongodb(&self, Namespace { db, collection }: &Namespace) -> Option<Vec<Paste>> {
@@ -174,5 +198,9 @@ fn literal(text: &str) -> String {
 
 /// No word holds a control character, so each can be quoted.
 fn paste(client: &'static str, words: &[&str]) -> Paste {
-    Paste { client, command: shlex::try_join(words.iter().copied()).unwrap_or_default() }
+    Paste {
+        client,
+        command: shlex::try_join(words.iter().copied()).unwrap_or_default(),
+        note: None,
+    }
 }

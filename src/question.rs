@@ -65,7 +65,12 @@ fn has_key(view: &str, claim: &Claim, key: &OsStr) -> Result<Filter, QuestionErr
         Claim::MongoDb(_) => {
             let text = key.to_str().ok_or(QuestionError::KeyNotText)?;
             let id = json::parse(bytes).unwrap_or_else(|_| Value::from(text));
-            Ok(Filter::condition(Path::attribute("_id"), Rules::MongoDb, Test::equals(id)))
+            // 24 hex digits may parse as a number too, but as none that is exact.
+            let test = match hex::decode(text).ok().and_then(|bytes| bytes.try_into().ok()) {
+                Some(oid) => Test::In([Value::ObjectId(oid), text.into()].into_iter().collect()),
+                None => Test::equals(id),
+            };
+            Ok(Filter::condition(Path::attribute("_id"), Rules::MongoDb, test))
         }
     }
 }

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from bson import ObjectId
 
 from harness import Login, Mongod, Postgres, RedisServer, binary, free_port, run
 from harness.api import Api
@@ -47,6 +48,7 @@ def test_init_leads_to_a_view_that_a_client_reads(tmp_path, mongod, redis_server
 
 
 def test_init_takes_a_file_and_a_configuration_elsewhere(tmp_path, files):
+    (files / "Another.csv").write_text("a\n1\n")
     (files / "Price List.csv").write_text("sku;price\ncup;9,5\n")
     config = ["--config", "elsewhere/my.toml"]
     assert (
@@ -57,6 +59,30 @@ def test_init_takes_a_file_and_a_configuration_elsewhere(tmp_path, files):
         notaql(tmp_path, "query", "price_list_view", *config).check()
         == '{"_id":"cup","price":9.5}\n'
     )
+
+
+def test_init_drafts_from_the_database_that_a_url_names(tmp_path, mongod, redis_server):
+    for db in ("first", "named"):
+        mongod.client()[db].things.insert_one({"a": 1})
+    for db in (0, 3):
+        redis_server.client(db=db).set("things:1", "a")
+    for at, (url, claim) in enumerate(
+        [
+            (f"mongodb://{mongod.address}/named", "mongodb named.things_view"),
+            (f"redis://{redis_server.address}/3", "redis 3 things_view:*"),
+        ]
+    ):
+        printed = notaql(tmp_path, "init", url, "--config", f"{at}/notaql.toml").check()
+        assert f"defined things_view: {claim}" in printed
+
+
+def test_init_tries_every_table_and_tells_why_reads_failed(tmp_path, files):
+    for number in range(12):
+        (files / f"bad{number}.json").write_text("{")
+    result = notaql(tmp_path, "init", "files", "--config", "first/notaql.toml")
+    assert re.search(r"no view was drafted: .*bad0\.json.*11 other reads failed", result.stderr)
+    (files / "good.json").write_text('{"a": 1}')
+    assert "defined good_view" in notaql(tmp_path, "init", "files").check()
 
 
 def test_init_of_an_empty_server_drafts_nothing(tmp_path, redis_server):
@@ -89,6 +115,11 @@ def test_a_password_that_is_wrong_and_then_right(kind, tmp_path, start_server):
     printed = notaql(tmp_path, "init", server.url).check()
     assert ("hunter2" in printed, "USER:PASSWORD@" in printed) == (False, True)
     assert (tmp_path / "notaql.toml").stat().st_mode & 0o777 == 0o600
+    whose = "the gateway's [users]" if kind is Postgres else "the database itself"
+    assert (
+        f"Replace USER:PASSWORD with a login {'from' if kind is Postgres else 'of'} {whose}"
+        in printed
+    )
     admin = Login("admin", re.search(r"with the password (\w+)", printed)[1])
     with served(tmp_path) as gateway:
         assert Api(gateway).status("GET", "/views") == 401
@@ -106,7 +137,8 @@ def test_a_password_that_is_wrong_and_then_right(kind, tmp_path, start_server):
     [
         ("redis://127.0.0.1:{}", "cannot be reached"),
         ("ann:hunter2@localhost", "must start with"),
-        ("file:absent", "folder does not open"),
+        ("file:absent", "there is no file or folder `absent`"),
+        ("./exports", "there is no file or folder `./exports`"),
     ],
 )
 def test_init_names_a_faulty_url_in_one_line(tmp_path, url, cause):
@@ -139,6 +171,9 @@ def test_query_prints_what_a_client_reads(make_gateway, mongod):
         things[10],
     ]
     assert (query("--key", "none"), query("--limit", "0", "--json")) == ("", "[]\n")
+    for key in (ObjectId("a" * 24), ObjectId("1" * 24), "b" * 24):
+        mongod.client().shop.things.insert_one({"_id": key})
+        assert str(key) in query("--key", str(key))
     piped = run(
         "bash", "-o", "pipefail", "-c", '"$0" query v | head -1', binary(), cwd=gateway.folder
     )

@@ -111,6 +111,7 @@ export interface Action {
   run: (work: () => Promise<unknown>) => Promise<void>;
   error?: Error;
   isBusy: boolean;
+  dismiss: () => void;
 }
 
 /** Something that the user starts, one at a time. */
@@ -124,5 +125,5 @@ export function useAction(): Action {
       (error: Error) => setState({ error, isBusy: false }),
     );
   };
-  return { ...state, run };
+  return { ...state, run, dismiss: () => setState(({ isBusy }) => ({ isBusy })) };
 }

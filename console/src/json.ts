@@ -9,12 +9,28 @@ declare global {
   }
 }
 
-/** An integer that a double would round keeps its digits. */
+/** A string, with the colon that follows if it is a name. */
+const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"(:?)/g;
+
+/** An integer that a double would round keeps its digits, and attributes keep their order. */
 export function parse(text: string): unknown {
-  return JSON.parse(text, (_name: string, value: unknown, context?: { source?: string }) => {
-    if (!Number.isInteger(value) || Number.isSafeInteger(value)) return value;
-    return context?.source && JSON.rawJSON ? JSON.rawJSON(context.source) : `about ${value}`;
+  if (!/"\d+":/.test(text)) return JSON.parse(text, exact);
+  // JavaScript lists the names that are integers first, so none may look like one while it parses.
+  const marked = text.replace(STRING, (all, colon) => (colon ? `"_${all.slice(1)}` : all));
+  return JSON.parse(marked, (name: string, value: unknown, context?: { source?: string }) => {
+    const isObject = typeof value === "object" && value !== null && !Array.isArray(value);
+    return isObject ? unmarked(value) : exact(name, value, context);
   });
+}
+
+function exact(_name: string, value: unknown, context?: { source?: string }): unknown {
+  if (!Number.isInteger(value) || Number.isSafeInteger(value)) return value;
+  return context?.source && JSON.rawJSON ? JSON.rawJSON(context.source) : `about ${value}`;
+}
+
+function unmarked(object: object): object {
+  const entries = Object.entries(object).map(([name, value]) => [name.slice(1), value] as const);
+  return new Proxy(Object.fromEntries(entries), { ownKeys: () => entries.map(([name]) => name) });
 }
 
 /** The text inside such a wrapper as `{"$date": "…"}`. */

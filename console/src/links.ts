@@ -1,5 +1,7 @@
 // The addresses of the pages, and the unsaved text that the editor keeps between them.
 
+import type { View } from "./types";
+
 export function linkTo(page: "view" | "editor" | "sources", name?: string): string {
   return `#/${page}${name === undefined ? "" : `?${new URLSearchParams({ name })}`}`;
 }
@@ -7,6 +9,9 @@ export function linkTo(page: "view" | "editor" | "sources", name?: string): stri
 export interface Draft {
   name: string;
   script: string;
+  mode?: View["mode"];
+  /** The view as it was when the editing began. */
+  opened?: Pick<View, "sha256" | "mode">;
 }
 
 /** `view` is absent for a new one. */

@@ -17,9 +17,11 @@ export interface View {
   name: string;
   state: "ok" | "paused" | "waiting" | "broken";
   claim: string | null;
+  sha256: string | null;
   reads: string[];
   mode: (typeof MODES)[number];
   problem: string | null;
+  failure: string | null;
   warnings: string[];
   script?: string;
   live: { state: string; lag_ms: number | null; problem: string | null } | null;
@@ -39,13 +41,15 @@ export interface Table {
   engine: string;
 }
 
-/** By the JSON pointer of each estimate. Null where too few sampled records are behind it. */
+/** By the JSON pointer of each estimate. Null where it has no interval. */
 export type Margins = Record<string, number | null>;
 
 export interface Page {
   records: JsonObject[];
   more: boolean;
   margins?: Margins[] | null;
+  /** For each record, the JSON pointers of the values that hold for the sample alone. */
+  of_sample?: string[][] | null;
 }
 
 export interface Attribute {
@@ -99,6 +103,12 @@ export interface Checked {
   errors: Remark[];
   warnings: Remark[];
   outputs: Output[];
+}
+
+export interface Command {
+  client: string;
+  command: string;
+  note: string | null;
 }
 
 export interface Question {

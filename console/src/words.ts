@@ -17,9 +17,13 @@ export function shortened(text: string, length: number): string {
 /** It has no more digits than its margin allows. */
 export function estimate(value: number, margin: number | null): string {
   if (margin === null)
-    return `≈ ${value.toLocaleString("en", { maximumSignificantDigits: 2 })} (too few sampled)`;
+    return `≈ ${value.toLocaleString("en", { maximumSignificantDigits: 2 })} (margin unknown)`;
   const digits = margin < 1e-9 ? 2 : Math.min(8, Math.max(0, 1 - Math.floor(Math.log10(margin))));
   return `≈ ${figure(value, digits)} ± ${figure(margin, digits)}`;
+}
+
+export function ofSample(text: string): string {
+  return `${text} (in the sample)`;
 }
 
 export function extentOf({ size, extent }: Sample): string {
@@ -50,12 +54,20 @@ export function healthOf(view: View, all: View[], sources: Source[]): Health {
   const used = sources.filter(({ name }) => [...feeding].some((it) => it.sources.includes(name)));
   const outages = used.flatMap((source) => source.problem ?? []);
   const paused = [...feeding].find((it) => it.state === "paused");
-  const details = [view.problem ?? [], outages, view.live?.problem ?? [], view.warnings].flat();
+  const failure = outages.length > 0 ? null : view.failure;
+  const details = [
+    view.problem ?? [],
+    outages,
+    failure ?? [],
+    view.live?.problem ?? [],
+    view.warnings,
+  ].flat();
   const live = view.live?.state ?? "virtual";
   if (view.state !== "ok")
     return { tone: view.state === "broken" ? "bad" : "warn", label: view.state, details };
   if (paused) return { tone: "warn", label: `${paused.name} is paused`, details };
   if (outages.length > 0) return { tone: "bad", label: "source fails", details };
+  if (failure) return { tone: "bad", label: "last read failed", details };
   if (live !== "live" && live !== "virtual")
     return { tone: "warn", label: live.replace("_", " "), details };
   return details.length > 0

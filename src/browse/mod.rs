@@ -4,11 +4,11 @@ mod draft;
 mod profile;
 
 use notaql_language::Script;
-use notaql_model::{Location, Name};
-use notaql_runtime::{Binding, Views, catalog::Environment};
+use notaql_model::Location;
+use notaql_runtime::{Views, catalog::Environment};
 
 pub use self::{
-    draft::{Protocol, view_name},
+    draft::{Draft, Protocol},
     profile::{Attribute, Steps},
 };
 use crate::{
@@ -21,8 +21,6 @@ pub struct Browsed {
     /// The call that names it in a script.
     engine: String,
     pub location: Location,
-    /// The parts of its unique key, if it has one.
-    key: Vec<Name>,
     pub sample: Drawn,
     pub attributes: Vec<Attribute>,
 }
@@ -47,19 +45,10 @@ impl Browsed {
         let binding = environment.bind(input, views, own).map_err(|it| Error::Run(it.message))?;
         let bounds = Bounds::within(environment.limits, 1);
         let sample = draws.of(input, &binding, script.positions(), bounds).await?;
-        let key = match &binding {
-            Binding::Store(store) => {
-                store.open(&input.location).await?.unique_key().map(|it| it.parts)
-            }
-            Binding::View(view) => {
-                view.relation().transformation().key.as_ref().map(|it| vec![it.name.clone()])
-            }
-        };
         Ok(Self {
             engine: engine.trim().into(),
             attributes: profile::attributes(&sample.records, &input.location),
             location: input.location.clone(),
-            key: key.unwrap_or_default(),
             sample,
         })
     }

@@ -73,7 +73,7 @@ pub struct Query {
 
 #[derive(Args, Default)]
 pub struct Question {
-    /// A Redis view's whole key, an HBase view's row key, or a MongoDB view's _id: JSON if it parses, else a string
+    /// A Redis view's whole key, an HBase view's row key, or a MongoDB view's _id: 24 hex digits for an ObjectId or that string, else JSON if it parses, else a string
     #[arg(long, allow_negative_numbers = true)]
     pub key: Option<OsString>,
     /// A MongoDB filter, in Extended JSON

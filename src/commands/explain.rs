@@ -28,7 +28,7 @@ pub async fn explanation(
     query: Query,
     analyze: bool,
 ) -> Result<Explanation, ReadError> {
-    let call = Call::default();
+    let call = Call::of_admin();
     let mut explanation = view.relation().explain(&query, &call).await?;
     if analyze {
         explanation.analysis = Some(Analysis::of(&call, |call| run(view, query, call)).await?);

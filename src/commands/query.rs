@@ -18,7 +18,7 @@ pub fn query(config: &Config, arguments: &cli::Query, tokio: &Handle) -> Result<
     let view = served(config.catalog(tokio), &arguments.name)?;
     let query =
         Query { limit: arguments.limit, ..arguments.question.query(view.name(), view.claim())? };
-    let mut batches = tokio.block_on(view.read(query, &Call::default()))?;
+    let mut batches = tokio.block_on(view.read(query, &Call::of_admin()))?;
     let mut is_first = true;
     while let Some(batch) = tokio.block_on(batches.try_next())? {
         let lines =

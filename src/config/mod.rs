@@ -129,6 +129,12 @@ impl Config {
         self.listeners.iter().find(|it| it.protocol.kind() == Some(claim.store_kind()))
     }
 
+    /// What stands between the hosts and the options of a source's URL, such as a database.
+    pub fn url_path(&self, source: &str) -> Option<String> {
+        let (_, url) = self.recipe.urls.iter().find(|(name, _)| name.as_str() == source)?;
+        Some(Url::parse(url).ok()?.path)
+    }
+
     /// The sources whose URLs [have a login](Url::has_login).
     pub fn guarded_sources(&self) -> impl Iterator<Item = &Arc<dyn Store>> {
         let urls = self.recipe.urls.iter().filter(|(_, url)| !url.starts_with("file:"));

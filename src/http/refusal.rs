@@ -10,9 +10,13 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use notaql_jobs::JobError;
-use notaql_runtime::{ReadError, catalog::CatalogError};
+use notaql_runtime::{
+    ReadError,
+    catalog::{CatalogError, PAUSED},
+};
 use serde_json::json;
 
+use super::access::Caller;
 use crate::error::Error;
 
 pub struct Refusal {
@@ -31,6 +35,29 @@ impl Refusal {
 
     pub fn unknown(kind: &str, name: impl ToString) -> Self {
         Self::new(StatusCode::NOT_FOUND, format!("there is no {kind} `{}`", name.to_string()))
+    }
+
+    /// A failed read of `view`. The right to a view is none to what it is made of.
+    pub fn of_read(error: &ReadError, view: &str, caller: &Caller) -> Self {
+        use ReadError::*;
+        let is_own = match error {
+            Rejected(_) | Deadline | Memory { .. } => true,
+            Unavailable { view: of, state } => of == view && state == PAUSED,
+            TimedOut { view: of, .. }
+            | OverBudget { view: of, .. }
+            | Busy { view: of, .. }
+            | TooManyRecords { view: of, .. } => of == view,
+            _ => false,
+        };
+        let cause = match is_own || caller.is_admin() {
+            true => error.to_string(),
+            false => format!("view `{view}` cannot be read now; an admin can see why"),
+        };
+        Self::new(of_read(error), cause)
+    }
+
+    pub fn into_cause(self) -> String {
+        self.cause
     }
 }
 
@@ -63,9 +90,12 @@ fn of_catalog(error: &CatalogError) -> StatusCode {
     use CatalogError::*;
     match error {
         Unknown { .. } => StatusCode::NOT_FOUND,
-        Exists(_) | OtherCase(_) | HasReaders { .. } | Replaced(_) | Stranded { .. } => {
-            StatusCode::CONFLICT
-        }
+        Exists(_)
+        | OtherCase(_)
+        | HasReaders { .. }
+        | Replaced(_)
+        | Changed(_)
+        | Stranded { .. } => StatusCode::CONFLICT,
         Name(_) | Settings(_) | Script(_) => StatusCode::BAD_REQUEST,
         Shared { .. } => StatusCode::BAD_GATEWAY,
         Io { .. } | NewerFormat { .. } => StatusCode::INTERNAL_SERVER_ERROR,

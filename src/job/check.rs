@@ -1,9 +1,9 @@
 //! `notaql check`
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{TryStreamExt, future::join_all};
-use notaql_language::{Diagnostic, Diagnostics, Script};
+use notaql_language::{Diagnostic, Diagnostics, Sampling, Script};
 use notaql_model::Query;
 use notaql_runtime::{Binding, Call};
 use notaql_source::OneTable;
@@ -121,11 +121,15 @@ async fn preview(job: &Job, step: &Step) -> Result<Preview, Diagnostics> {
     let records = read.await.map_err(|error| failed(job.explain(error)))?;
     let records = records.into_iter().map(raw_json).collect::<Result<_, _>>();
 
-    let sampled = samples.iter().any(Sample::is_cut);
+    let mut cuts = BTreeMap::new();
+    for (index, sample) in samples.iter().enumerate().filter(|(_, sample)| sample.is_cut()) {
+        cuts.insert(index, sample.key().await.map_err(|error| failed(job.explain(error)))?);
+    }
+    let sampled = !cuts.is_empty();
     let note = sampled.then(|| {
-        let caveat = match job.combines(&step.transformation) {
-            true => ", so its groups and joins are incomplete",
-            false => "",
+        let caveat = match Sampling::new(&job.script, &step.transformation, &cuts).is_faithful() {
+            true => "",
+            false => ", so its groups and joins are incomplete",
         };
         format!("from a sample of up to {SAMPLE_RECORDS} records of each input{caveat}")
     });

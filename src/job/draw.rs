@@ -13,7 +13,7 @@ use futures::{
     stream,
 };
 use notaql_language::Endpoint;
-use notaql_model::Object;
+use notaql_model::{Name, Object};
 use notaql_runtime::{
     Binding, Limits,
     operators::{BATCH, spawned},
@@ -37,6 +37,8 @@ pub struct Drawn {
     /// In random order, if they are a random part.
     pub records: Arc<[Object]>,
     pub extent: Extent,
+    /// The parts of the input's unique key, if it has one.
+    pub key: Vec<Name>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -109,6 +111,7 @@ impl Draws {
         let first = Drawn {
             records: records.into(),
             extent: if is_cut { Extent::First } else { Extent::Whole },
+            key: input.key().await?,
         };
         let Some(patience) = bounds.patience.filter(|_| is_cut) else { return Ok(first) };
         let drawn = {
@@ -166,7 +169,11 @@ async fn at_random(input: Sample, count: usize, request: Request) -> Option<Draw
     }
     rng.shuffle(&mut records);
     let of = all.unwrap_or(0).max(seen as u64);
-    Some(Drawn { records: records.into(), extent: Extent::Random { of } })
+    Some(Drawn {
+        records: records.into(),
+        extent: Extent::Random { of },
+        key: input.key().await.ok()?,
+    })
 }
 
 impl Drawn {

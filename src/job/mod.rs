@@ -7,6 +7,7 @@ mod draw;
 mod estimate;
 mod execute;
 mod file_output;
+mod marks;
 mod materialize;
 mod order;
 mod preview;
@@ -25,7 +26,7 @@ use std::{
 };
 
 use notaql_engines::files::{Folder, STANDARD_STREAM};
-use notaql_language::{Diagnostic, Diagnostics, Endpoint, Input, Script, Transformation};
+use notaql_language::{Diagnostic, Diagnostics, Endpoint, Script, Transformation};
 use notaql_model::{Location, Name, StoreKind};
 use notaql_runtime::{Binding, ReadError, Relation, Views, catalog::Environment};
 use notaql_source::{SourceError, SourceFault, Store};
@@ -133,21 +134,6 @@ impl Job {
     fn is_yet_to_be_written(&self, input: usize) -> bool {
         let mut earlier = self.steps.iter().take_while(|step| !step.inputs.contains(&input));
         earlier.any(|step| self.overwrites(step, input))
-    }
-
-    /// Whether an output record can depend on more than one input record.
-    fn combines(&self, transformation: &Transformation) -> bool {
-        fn upstream(job: &Job, input: &Input) -> bool {
-            match input {
-                Input::Store(_) => false,
-                Input::Virtual(writer) => job.combines(&job.script.transformations()[*writer]),
-                Input::Union(branches) => branches.iter().any(|branch| upstream(job, branch)),
-                Input::Join(_) => true,
-            }
-        }
-        transformation.key.is_some()
-            || transformation.has_aggregates()
-            || upstream(self, &transformation.input)
     }
 
     /// The places where one step would undo another, with no sign of it in the output.

@@ -1,19 +1,30 @@
 //! What the editor shows of a script: its faults, its output over samples, and its plan.
 
-use futures::{TryStreamExt, future::join_all};
+use std::{sync::Arc, time::Duration};
+
+use futures::{
+    TryStreamExt,
+    future::{join, join_all},
+};
 use indicatif::HumanCount;
-use notaql_language::{Diagnostic, Diagnostics, Script};
-use notaql_model::Query;
+use notaql_language::{Diagnostic, Diagnostics, Sampling, Script, Span};
+use notaql_model::{Claim, Query};
 use notaql_runtime::{Call, Limits, ReadError, Views, catalog::Environment};
+use notaql_source::Store;
 use serde::Serialize;
+use tokio::time::timeout;
 
 use super::{
     Bounds, Drawn, Draws, Extent, Job, ScriptFile, Step,
     attributes::Attributes,
-    estimate::{Estimator, Margins},
+    estimate::Estimator,
+    marks::{self, Margins},
     remark::Remark,
 };
 use crate::{cli::Question, output::Page, question::QuestionError};
+
+/// Looking for keys under a prefix can cost a scan. Saving waits for it, and a preview does not.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default, Serialize)]
 pub struct Checked {
@@ -22,7 +33,7 @@ pub struct Checked {
     outputs: Vec<Output>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Output {
     output: String,
     #[serde(flatten)]
@@ -31,6 +42,8 @@ struct Output {
     note: Option<String>,
     /// For each record, if they are estimates.
     margins: Option<Vec<Margins>>,
+    /// For each record, if any has values that hold for the sample alone.
+    of_sample: Option<Vec<Vec<String>>>,
     /// Of the real sources. There is none with `pushdown = false`.
     plan: Option<notaql_runtime::Step>,
 }
@@ -39,6 +52,10 @@ pub struct Previewer {
     file: ScriptFile,
     job: Job,
     limits: Limits,
+    /// Why it cannot be a view, if it is meant to be one.
+    refusals: Vec<Diagnostic>,
+    /// A claim that is new, its place in the script, and the upstream that may have data under it.
+    wanted: Option<(Claim, Span, Arc<dyn Store>)>,
 }
 
 impl Previewer {
@@ -50,12 +67,42 @@ impl Previewer {
     ) -> Result<Self, Checked> {
         let script = Script::compile(&file.text, &environment.functions);
         match script.and_then(|script| Job::bind(&file, script, environment, views)) {
-            Ok(job) => Ok(Self { file, job, limits: environment.limits }),
+            Ok(job) => Ok(Self {
+                file,
+                job,
+                limits: environment.limits,
+                refusals: Vec::new(),
+                wanted: None,
+            }),
             Err(faults) => Err(Checked {
                 errors: Remark::all(faults.iter(), &file.text),
                 ..Checked::default()
             }),
         }
+    }
+
+    /// Also looks for what would keep the script from being served.
+    pub fn for_view(mut self, environment: &Environment, views: &Views) -> Self {
+        let claim = match self.job.script.claim() {
+            Ok(claim) => claim,
+            Err(faults) => return Self { refusals: faults.iter().cloned().collect(), ..self },
+        };
+        let span = self.job.script.outputs().next().map(|it| it.span).unwrap_or_default();
+        let own = self.file.name.as_str();
+        if let Some(rival) = views.all().find(|it| it.name() != own && it.claim().overlaps(&claim))
+        {
+            let (name, theirs) = (rival.name(), rival.claim());
+            let message = format!("{claim} overlaps view `{name}`, which claims {theirs}");
+            self.refusals.push(Diagnostic::new(span, message));
+        } else if views.named(own).is_none_or(|view| *view.claim() != claim) {
+            self.wanted = environment.upstream_store(&claim).map(|store| (claim, span, store));
+        }
+        self
+    }
+
+    /// What is known without asking a source.
+    pub fn checked(&self) -> Checked {
+        Checked { errors: Remark::all(&self.refusals, &self.file.text), ..Checked::default() }
     }
 
     /// The query that a client of the script would make, were it a view.
@@ -69,16 +116,20 @@ impl Previewer {
     /// The plans are those of `query`.
     pub async fn preview(self, query: Query, limit: u64, draws: Draws) -> Checked {
         let (job, text) = (&self.job, &self.file.text);
-        let samples = match self.samples(&draws).await {
+        let (samples, hidden) = join(self.samples(&draws), self.hidden_data()).await;
+        let mut checked = self.checked();
+        checked.errors.extend(Remark::all(&hidden, text));
+        let samples = match samples {
             Ok(samples) => samples,
             Err(faults) => {
-                return Checked { errors: Remark::all(&faults, text), ..Checked::default() };
+                checked.errors.extend(Remark::all(&faults, text));
+                return checked;
             }
         };
         let specimens = Vec::from_iter(samples.iter().map(|sample| sample.records.to_vec()));
         let warnings =
             Attributes { script: &job.script, specimens: &specimens }.warnings("sampled record");
-        let mut checked = Checked { warnings: Remark::all(&warnings, text), ..Checked::default() };
+        checked.warnings = Remark::all(&warnings, text);
         for step in &job.steps {
             match self.output(step, &samples, &query, limit).await {
                 Ok(output) => checked.outputs.push(output),
@@ -88,11 +139,18 @@ impl Previewer {
         checked
     }
 
+    async fn hidden_data(&self) -> Option<Diagnostic> {
+        let (claim, span, upstream) = self.wanted.as_ref()?;
+        let holds = timeout(CLAIM_PATIENCE, upstream.holds(claim)).await.ok()?.ok()?;
+        let message = format!("source `{}` holds physical data under {claim}", upstream.name());
+        holds.then(|| Diagnostic::new(*span, message))
+    }
+
     async fn samples(&self, draws: &Draws) -> Result<Vec<Drawn>, Vec<Diagnostic>> {
         let (job, bounds) = (&self.job, Bounds::within(self.limits, self.job.bindings.len()));
         let sample = async |index: usize| {
             if job.is_yet_to_be_written(index) {
-                return Ok(Drawn { records: [].into(), extent: Extent::Whole });
+                return Ok(Drawn { records: [].into(), extent: Extent::Whole, key: Vec::new() });
             }
             let (input, positions) = (&job.script.inputs()[index], job.script.positions());
             let drawn = draws.of(input, &job.bindings[index], positions, bounds).await;
@@ -113,13 +171,17 @@ impl Previewer {
         let (job, output) = (&self.job, step.reach().to_string());
         if step.inputs.iter().any(|&input| job.is_yet_to_be_written(input)) {
             let note = Some("There is no preview, as it reads what an earlier step writes.".into());
-            return Ok(Output { output, page: Page::default(), note, margins: None, plan: None });
+            return Ok(Output { output, note, ..Output::default() });
         }
         let call = Call { memory: self.limits.memory(), ..Call::default() };
         let failed = |error: ReadError| {
             Diagnostics::from(Diagnostic::new(step.output.span, job.explain(error)))
         };
-        let estimator = Estimator::new(job, step, samples);
+        let cuts = samples.iter().enumerate().filter(|(_, it)| it.extent != Extent::Whole);
+        let cuts = cuts.map(|(index, sample)| (index, sample.key.clone())).collect();
+        let sampling = Sampling::new(&job.script, &step.transformation, &cuts);
+        let estimator =
+            Estimator::new(job, step, samples, &sampling, &call).await.map_err(failed)?;
         let (records, mut margins) = match &estimator {
             Some(estimator) => {
                 let (records, margins) = estimator.run(limit + 1, &call).await.map_err(failed)?;
@@ -132,7 +194,11 @@ impl Previewer {
                 (batches.try_concat().await.map_err(failed)?, None)
             }
         };
-        let page = Page::of(records, limit);
+        let page = Page::of(records.iter().cloned(), limit);
+        let of_sample = records.iter().take(page.len()).enumerate().map(|(at, record)| {
+            marks::of_sample(record, &sampling, margins.as_ref().and_then(|all| all.get(at)))
+        });
+        let of_sample = (!sampling.is_faithful()).then(|| Vec::from_iter(of_sample));
         margins.iter_mut().for_each(|margins| margins.truncate(page.len()));
         let plan = job
             .relation(step, job.bindings.clone())?
@@ -143,13 +209,20 @@ impl Previewer {
         Ok(Output {
             output,
             page,
-            note: self.note(step, samples, estimator.is_some()),
+            note: self.note(step, samples, &sampling, estimator.is_some()),
             margins,
+            of_sample: of_sample.filter(|all| all.iter().any(|own| !own.is_empty())),
             plan,
         })
     }
 
-    fn note(&self, step: &Step, samples: &[Drawn], is_estimate: bool) -> Option<String> {
+    fn note(
+        &self,
+        step: &Step,
+        samples: &[Drawn],
+        sampling: &Sampling,
+        is_estimate: bool,
+    ) -> Option<String> {
         let parts = Vec::from_iter(step.inputs.iter().filter_map(|&index| {
             let count = HumanCount(samples[index].records.len() as u64);
             let location = &self.job.script.inputs()[index].location;
@@ -164,7 +237,7 @@ impl Previewer {
         let caveat = if is_estimate {
             " Sums, counts and means are estimates for all records, with 95% intervals. \
              Other aggregates are of the sample alone, and rare groups may be missing."
-        } else if self.job.combines(&step.transformation) {
+        } else if !sampling.is_faithful() {
             " Any groups and joins are incomplete."
         } else {
             ""

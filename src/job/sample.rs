@@ -8,7 +8,7 @@ use std::sync::{
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use notaql_language::{Endpoint, reread_served};
-use notaql_model::{Location, Object, Query};
+use notaql_model::{Location, Name, Object, Query};
 use notaql_runtime::{Binding, Call, View};
 use notaql_source::{Batches, Request, SourceError, SourceFault, Table};
 
@@ -72,6 +72,16 @@ impl Sample {
         store.open(&self.location).await.map(Some)
     }
 
+    /// The parts of the input's unique key. There are none if it has no key.
+    pub async fn key(&self) -> Result<Vec<Name>, SourceError> {
+        if let Binding::View(view) = &self.binding {
+            let key = &view.relation().transformation().key;
+            return Ok(key.iter().map(|key| key.name.clone()).collect());
+        }
+        let key = self.table().await?.and_then(|table| table.unique_key());
+        Ok(key.map(|key| key.parts).unwrap_or_default())
+    }
+
     async fn records(&self, request: Request) -> Result<Vec<Object>, SourceError> {
         let (records, is_cut) = self.first(SAMPLE_RECORDS, request).await?;
         self.is_cut.fetch_or(is_cut, Ordering::Relaxed);
@@ -107,7 +117,7 @@ impl Sample {
             Binding::View(view) => view.clone(),
         };
         let query = Query { limit: request.limit, ..Query::default() };
-        let served = view.read(query, &Call::default()).await.map_err(|it| of_view(&view, it))?;
+        let served = view.read(query, &Call::of_admin()).await.map_err(|it| of_view(&view, it))?;
         let location = self.location.clone();
         let reread = move |batch: Result<Vec<Object>, _>| {
             let records = batch.map_err(|error| of_view(&view, error))?.into_iter();

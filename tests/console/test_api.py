@@ -63,6 +63,24 @@ def test_a_change_is_served_when_it_is_answered(api, gateway, orders, spending):
     assert (redis.exists("customer:ada"), api.get("/views")) == (0, [])
 
 
+def test_a_change_since_a_view_was_opened_is_not_overwritten(api, gateway, orders, spending):
+    def opened():
+        view = api.get("/views/spending")
+        return {"script": spending, "opened": {"sha256": view["sha256"], "mode": view["mode"]}}
+
+    gateway.define("spending", spending)
+    api.call("PUT", "/views/spending", opened())
+    for method, change in [
+        ("PUT", {"script": spending.replace("SUM", "MAX"), "replace": True}),
+        ("PATCH", {"mode": "auto"}),
+        ("DELETE", None),
+    ]:
+        stale = opened()
+        api.call(method, "/views/spending", change)
+        with pytest.raises(Refused, match="409 view `spending` has been changed or dropped"):
+            api.call("PUT", "/views/spending", stale)
+
+
 def test_records_plans_and_traffic(api, gateway, orders, spending):
     gateway.define("spending", spending)
     page = api.get("/views/spending/records", key="customer:ada")

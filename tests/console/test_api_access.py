@@ -5,6 +5,7 @@ import re
 import signal
 
 import pytest
+from pymongo.errors import OperationFailure
 
 from harness import Login, RedisServer, wait_until
 from harness.api import DESCRIPTION, Api, Refused
@@ -98,6 +99,34 @@ def test_roles(start_gateway, users, orders, spending):
     assert reader.status("GET", "/views?check=true") == 403
     for method, path, needs_admin in OPERATIONS:
         assert (reader.status(method, path) == 403) == needs_admin, (method, path)
+
+
+def test_errors_tell_a_reader_nothing_of_the_views_beneath(start_gateway, users, orders):
+    tables, admin, reader = users
+    gateway = start_gateway(extra=tables)
+    script = "IN-ENGINE: mongodb(db <- 'shop', collection <- '{}'), "
+    script += "OUT-ENGINE: mongodb(db <- 'shop', collection <- '{}'), OUT._id <- {}, OUT.n <- {}"
+    gateway.define("secret", script.format("orders", "secret", "IN.customer", "IN.total"))
+    gateway.define("spending", script.format("secret", "spending", "1", "SUM(IN.n)"))
+    admin, reader = Api(gateway, admin), Api(gateway, reader)
+
+    def told(api):
+        with pytest.raises(Refused) as refusal:
+            api.get("/views/spending/records")
+        assert api.get("/views/spending")["failure"] == refusal.value.cause
+        return refusal.value.cause
+
+    cause, withheld = 'view `secret`: collision at key "ada"', "view `spending` cannot be read now"
+    assert told(admin).startswith(cause)
+    assert told(reader) == f"{withheld}; an admin can see why"
+    assert cause in gateway.cli("query", "spending").stderr
+    with pytest.raises(OperationFailure, match="view `spending`: a view that it reads fails"):
+        gateway.mongodb.client().shop.spending.find_one()
+    for change in [{"limits": {"max_records": 1}}, {"paused": True}]:
+        admin.call("PATCH", "/views/secret", change)
+        assert ("`secret`" in told(admin), told(reader).startswith(withheld)) == (True, True)
+    admin.call("PATCH", "/views/spending", {"paused": True})
+    assert told(reader) == "view `spending` is paused"
 
 
 def test_a_session_ends_with_a_logout_or_its_user(start_gateway, users):

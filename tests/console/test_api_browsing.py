@@ -14,6 +14,17 @@ ROWS = 12_000
 TOTALS = """IN-ENGINE: {}, OUT-ENGINE: mongodb(db <- 'a', collection <- 'b'), OUT._id <- IN.team,
 OUT.count <- COUNT(), OUT.sum <- SUM(IN.n), OUT.mean <- AVG(IN.n),
 OUT.ratio <- round(SUM(IN.n) / COUNT(), 3), OUT.most <- MAX(IN.n)"""
+TO_DOCUMENTS = "IN-ENGINE: {}, OUT-ENGINE: mongodb(db <- 'a', collection <- 'b'), "
+
+
+def preview(api, script):
+    checked = api.post("/preview", script=script)
+    assert checked["errors"] == [], script
+    return checked["outputs"][0]
+
+
+def drafted(api, engine, listener="mongodb"):
+    return preview(api, api.post("/draft", engine=engine, listener=listener)["script"])
 
 
 def test_attributes_have_their_types_and_counts(api, orders):
@@ -139,19 +150,117 @@ def test_estimates_hold_the_truth_within_their_margins(
 def test_what_cannot_be_estimated_is_not(api, large):
     twice = f"IN-ENGINE: {large}, OUT-ENGINE: virtual(id <- 'v'), "
     twice += "OUT._id <- IN.n, OUT.team <- 'a', OUT.n <- COUNT();\n"
-    paired = (
-        f'join(left <- {large}, right <- {large}, joinPredicate <- "IN.left.n = IN.right.team")'
-    )
+    paired = f'join(left <- {large}, right <- {large}, joinPredicate <- "IN.left.id = IN.right.id")'
     for script in [
         twice + TOTALS.format("virtual(id <- 'v')"),
         TOTALS.replace("IN.", "IN.left.").format(paired),
     ]:
         [output] = api.post("/preview", script=script)["outputs"]
         assert (output["margins"], output["note"].endswith("are incomplete.")) == (None, True)
-    [output] = api.post("/preview", script=TOTALS.format(large).replace("IN.team", "IN.id"))[
-        "outputs"
+        assert all({"/count", "/sum", "/most"} < set(own) for own in output["of_sample"])
+    passed_on = (
+        twice + TO_DOCUMENTS.format("virtual(id <- 'v')") + "OUT.n <- IN.n, OUT.of <- IN._id"
+    )
+    assert preview(api, passed_on)["of_sample"][0] == ["/n"]
+
+
+def test_aggregates_within_one_record_are_not_scaled(api, gateway, mongod, large):
+    mongod.client().shop.orders.insert_many({"_id": n, "tags": ["a", "b"]} for n in range(6000))
+    count, documents = "OUT.n <- COUNT(IN.tags[*])", TO_DOCUMENTS.format(ORDERS)
+    renamed = f"IN-ENGINE: {ORDERS}, OUT-ENGINE: virtual(id <- 'v'), OUT._id <- IN._id, {count};"
+    for script in [
+        f"{documents} OUT._id <- IN._id, {count}",
+        f"{documents} OUT-FILTER: OUT.n = 2, OUT._id.of <- _id, OUT._id.tag <- tags[*], {count}",
+        f"{documents} OUT.of <- IN._id, {count}",
+        f"IN-ENGINE: {ORDERS}, OUT-ENGINE: redis(), OUT._k <- 'o:' + IN._id, {count}",
+        renamed
+        + TO_DOCUMENTS.format("virtual(id <- 'v')")
+        + "OUT._id <- IN._id, OUT.n <- SUM(IN.n)",
+    ]:
+        output = preview(api, script)
+        assert {it.get("_v", it)["n"] for it in output["records"]} == {2}, script
+        assert (output["margins"], output["of_sample"]) == (None, None), script
+        assert output["note"].endswith("in mongodb shop.orders."), script
+    checked = gateway.cli("check", "-", stdin=f"{documents} OUT._id <- IN._id, {count}").check()
+    assert "records of each input):" in checked
+
+    [total] = preview(api, renamed + TO_DOCUMENTS.format("virtual(id <- 'v')") + "OUT.n <- SUM(n)")[
+        "records"
     ]
-    assert {margin for margins in output["margins"] for margin in margins.values()} == {None}
+    assert total == {"n": 12_000}
+    pivot = f"{documents} OUT._id <- 1, OUT.all <- COUNT(), OUT.of.$(_id) <- COUNT(tags[*])"
+    output = preview(api, pivot)
+    assert set(output["records"][0]["of"].values()) == {2}
+    assert output["margins"] == [{"/all": pytest.approx(0, abs=1e-6)}]
+    # A file does not say that `id` is unique.
+    output = preview(api, TOTALS.format(large).replace("IN.team", "IN.id"))
+    assert ({it["count"] for it in output["records"]}, output["margins"]) == ({1}, None)
+    assert "/count" in output["of_sample"][0]
+
+
+def test_each_value_that_rests_on_the_sample_is_marked(api, large):
+    mappings = """OUT.team <- IN.team, OUT.both <- OBJECT(sum <- SUM(n), most <- MAX(n), one <- 1),
+    OUT.mixed <- SUM(n) / MAX(n), OUT.text <- 'sum ' + SUM(n), OUT.teams <- SET(team)"""
+    output = preview(api, TO_DOCUMENTS.format(large) + mappings)
+    assert output["of_sample"] == [["/both/most", "/teams"]] * 3
+    for record, margins in zip(output["records"], output["margins"], strict=True):
+        assert 0 < margins.pop("/both/sum") < record["both"]["sum"] / 5
+        assert margins == {"/mixed": None, "/text": None}
+    assert len({record["both"]["sum"] for record in output["records"]}) == 3
+    for kind, values in [
+        ("json", "OUT.a <- 1, OUT.$(team) <- SUM(n)"),
+        ("zset", "OUT.a <- SUM(n)"),
+    ]:
+        script = f"IN-ENGINE: {large}, OUT-ENGINE: redis(type <- '{kind}'), OUT._k <- 't:' + team, "
+        assert preview(api, script + values)["margins"] == [{"/_v": None}] * 3
+
+
+def test_a_drafts_key_merges_no_records(start_gateway, postgres, files, large):
+    sql = postgres.client()
+    sql.execute("CREATE TABLE pairs (a text, b text, PRIMARY KEY (a, b))")
+    sql.execute("INSERT INTO pairs VALUES ('x:y', 'z'), ('x', 'y:z')")
+    (files / "small.csv").write_text("name,id\nada,1\nbo,2\n")
+    api = Api(start_gateway(sources={"p": postgres, "f": files}, listeners={}))
+    pairs = "postgres(table <- 'pairs')"
+    assert {"a": "x", "b": "y:z"} in [it["_id"] for it in drafted(api, pairs)["records"]]
+    assert [len(drafted(api, pairs, it)["records"]) for it in ("redis", "hbase")] == [2, 2]
+    assert drafted(api, "csv(path <- 'small.csv')")["records"][0] == {"_id": 1, "name": "ada"}
+    output = drafted(api, large)
+    assert list(output["records"][0]) == ["id", "team", "n"]
+    assert "incomplete" not in output["note"]
+
+
+def test_a_draft_says_what_it_leaves_out_and_has_a_free_name(api, gateway, files):
+    (files / "empty.json").write_text('{"a": {}}')
+    assert drafted(api, "json(path <- 'empty.json')")["records"] == [{"a": {}}]
+    records = [{"to": "Cork", "a": {"b": 1}}, {"to": {"town": "Delft"}, "a": None}]
+    (files / "Größen.json").write_text(json.dumps(records))
+    engine = "json(path <- 'Größen.json')"
+    assert drafted(api, engine)["records"] == [{"to": "Cork", "b": 1}, {"to": {"town": "Delft"}}]
+    first = api.post("/draft", engine=engine, listener="mongodb")
+    gateway.define("other", first["script"])
+    second = api.post("/draft", engine=engine, listener="mongodb")
+    assert (first["name"], second["name"]) == ("größen_view", "größen_view_2")
+    api.call("PUT", "/views/second", {"script": second["script"]})
+    (files / "wide.json").write_text(json.dumps({f"a{n}": n for n in range(25)}))
+    wide = api.post("/draft", engine="json(path <- 'wide.json')", listener="mongodb")
+    assert "# These are the first 20 of 25 attributes." in wide["script"]
+
+
+def test_a_view_to_be_has_the_faults_of_its_claim(api, gateway, orders, spending):
+    def errors(route, script, **options):
+        found = api.post(route, script=script, as_view=True, **options)["errors"]
+        return " ".join(it["message"] for it in found)
+
+    gateway.define("spending", spending)
+    for route in ("/check", "/preview"):
+        assert "overlaps view `spending`" in errors(route, spending)
+        assert errors(route, spending, view="spending") == ""
+    to_file = f"IN-ENGINE: {ORDERS}, OUT-ENGINE: json(path <- 'a.json'), OUT.a <- 1"
+    assert "no client can read" in errors("/check", to_file)
+    assert api.post("/check", script=to_file)["errors"] == []
+    in_place = f"IN-ENGINE: {ORDERS}, OUT-ENGINE: {ORDERS}, OUT.a <- 1"
+    assert "holds physical data under mongodb shop.orders" in errors("/preview", in_place)
 
 
 def test_previews_obey_the_limits_of_views(start_gateway, mongod, large):

@@ -78,6 +78,8 @@ def test_the_editor_marks_faults_and_keeps_unsaved_text(page, snap, gateway, ord
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("alert")).to_contain_text("SUMM")
     snap("editor-error")
+    script.press("Space")
+    expect(page.get_by_role("alert")).to_have_count(0)
     page.reload()
     expect(script).to_contain_text("SUMM")
     script.fill(spending + ", OUT.a <- MAX(IN.totl)")
@@ -85,14 +87,50 @@ def test_the_editor_marks_faults_and_keeps_unsaved_text(page, snap, gateway, ord
     card(page, "Plan").get_by_label("Key").fill("customer:bo")
     page.keyboard.press("Enter")
     expect(card(page, "Plan").locator("pre").first).to_contain_text('"bo"')
+    card(page, "Plan").get_by_label("Filter").fill("{")
+    page.keyboard.press("Enter")
+    expect(card(page, "Plan").get_by_role("alert")).to_contain_text("the filter, at byte")
+    expect(card(page, "Output")).to_contain_text("customer:ada")
+    page.route("**/api/preview", lambda _: None)
     script.fill(spending.replace("SUM", "MAX"))
+    expect(card(page, "Output")).to_contain_text("Out of date")
     page.keyboard.press("Control+s")
     expect(page.get_by_role("heading", name="spending", exact=True)).to_be_visible()
     assert gateway.redis.client().hget("customer:ada", "spent") == "45"
 
 
+def test_the_editor_loses_nobodys_work(page, snap, gateway, orders, spending):
+    gateway.define("spending", spending)
+    script = page.get_by_role("textbox", name="Script")
+    page.goto(f"{gateway.http.url}/#/editor")
+    page.get_by_label("Name").fill("spending")
+    script.fill(spending)
+    expect(page.get_by_text("There is a view “spending” already")).to_be_visible()
+    expect(page.get_by_label("Problems")).to_contain_text("overlaps view `spending`")
+    page.goto(f"{gateway.http.url}/#/sources?name=mongodb")
+    for answer, kept in [("dismiss", "customer:"), ("accept", "orders_view")]:
+        page.once("dialog", lambda dialog, answer=answer: getattr(dialog, answer)())
+        page.get_by_role("button", name="Open in the editor").click()
+        page.get_by_role("link", name="Editor").click()
+        expect(script).to_contain_text(kept)
+        page.go_back()
+
+    page.goto(f"{gateway.http.url}/#/editor?name=spending")
+    expect(script).to_contain_text("SUM")
+    script.fill(spending.replace("SUM", "MAX"))
+    gateway.define("spending", spending.replace("SUM", "MIN"), replace=True)
+    page.reload()
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("has been changed or dropped")
+    snap("editor-conflict")
+    assert "MIN" in gateway.cli("show", "spending").check()
+    page.get_by_role("button", name="Save over that change").click()
+    expect(page.get_by_role("heading", name="spending", exact=True)).to_be_visible()
+    assert "MAX" in gateway.cli("show", "spending").check()
+
+
 def test_completion_knows_the_sides_of_a_join(page, gateway, orders, files):
-    (files / "people.csv").write_text("name,home town\nada,London\n")
+    (files / "people.csv").write_text("name,home town,größe\nada,London,1\n")
     page.goto(f"{gateway.http.url}/#/editor")
     sides = (
         "left <- mongodb(db <- 'shop', collection <- 'orders'), right <- csv(path <- 'people.csv')"
@@ -101,7 +139,9 @@ def test_completion_knows_the_sides_of_a_join(page, gateway, orders, files):
     expect(card(page, "Input")).to_contain_text("London")
     page.keyboard.type("IN.right.")
     offered = page.locator(".cm-completionLabel")
-    expect(offered).to_have_text(["IN.right.`home town`", "IN.right.name"])
+    expect(offered).to_have_text(["IN.right.`größe`", "IN.right.`home town`", "IN.right.name"])
+    page.keyboard.type("grö")
+    expect(offered).to_have_text(["IN.right.`größe`"])
 
 
 def test_views_show_their_health_and_traffic_and_can_be_managed(
@@ -134,7 +174,11 @@ def test_views_show_their_health_and_traffic_and_can_be_managed(
     expect(page.locator(".wire title")).to_have_text(wires)
 
     page.get_by_role("link", name="view spending").click()
-    page.get_by_label("Mode").select_option("live")
+    page.get_by_label("Mode").press("ArrowDown")
+    apply = page.get_by_role("button", name="Apply")
+    expect(apply).to_be_visible()
+    assert '"mode":"virtual"' in gateway.get("/api/views/spending")[1]
+    apply.click()
     expect(page.get_by_text(re.compile(r"Lag: [\d,]+ ms"))).to_be_visible()
     snap("view")
     page.get_by_role("button", name="Pause").click()
@@ -148,6 +192,42 @@ def test_views_show_their_health_and_traffic_and_can_be_managed(
     page.get_by_role("button", name="Drop").click()
     expect(page.get_by_text("There are no views yet")).to_be_visible()
     assert gateway.views() == {}
+
+
+def test_a_view_whose_reads_fail_is_not_ok(page, gateway, orders, spending):
+    gateway.define("spending", spending.replace("SUM(IN.total)", "IN.total"))
+    page.goto(f"{gateway.http.url}/#/view?name=spending")
+    expect(page.get_by_text("last read failed")).to_have_attribute("title", re.compile("collision"))
+    orders.delete_one({"_id": 1})
+    page.get_by_role("button", name="Try again").click()
+    expect(page.get_by_text("ok", exact=True)).to_be_visible()
+
+
+def test_pictures_fit_and_attributes_keep_their_order(page, snap, gateway, files):
+    rows = (f"a long name of the town number {n},{n},1,2\n" for n in range(50))
+    (files / "towns.csv").write_text("town,2024,2023,all\n" + "".join(rows))
+    for n in range(12):
+        script = f"IN-ENGINE: csv(path <- 'towns.csv'), OUT-ENGINE: redis(prefix <- '{n}:'), "
+        (gateway.catalog / f"v{n}.notaql").write_text(script + "OUT._k <- town, OUT._v <- 1")
+    page.goto(gateway.http.url)
+    expect(page.locator(".box", has_text=re.compile(r"^v\d"))).to_have_count(12)
+    flow = card(page, "Sources, views and listeners")
+    assert flow.evaluate("it => it.scrollHeight - it.clientHeight") == 0
+    snap("flow")
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{gateway.http.url}/#/sources?name=files")
+    records = card(page, "Records")
+    expect(records.get_by_role("columnheader")).to_have_text(["town", "2024", "2023", "all"])
+    records.get_by_role("radio", name="Bar").check()
+    frame = records.get_by_role("img", name="2024 by town").bounding_box()
+    labels = [label.bounding_box() for label in records.locator("svg text").all()]
+    snap("narrow")
+    assert len(labels) > 10
+    for label in labels:
+        assert label["x"] >= frame["x"]
+        assert label["y"] + label["height"] <= frame["y"] + frame["height"]
+        assert label["height"] > 10
 
 
 def test_charts_draw_the_records(page, snap, gateway, orders, spending):
@@ -195,6 +275,15 @@ def test_a_large_source_gives_estimates_with_error_bars(page, snap, gateway, mon
     output.get_by_role("radio", name="Bar").check()
     expect(output.locator(".error-bar")).to_have_count(6)
     snap("editor")
+    script = page.get_by_role("textbox", name="Script")
+    script.fill(script.inner_text() + ", OUT.most <- MAX(IN.total), OUT.text <- 'n=' + COUNT()")
+    output.get_by_role("radio", name="Table").check()
+    for marked in (r"^[\d.]+ \(in the sample\)", "^≈ n="):
+        expect(output.get_by_role("cell", name=re.compile(marked))).to_have_count(6)
+    output.get_by_role("radio", name="JSON").check()
+    expect(output).to_contain_text("Estimates: _v.revenue, _v.sales, _v.text")
+    expect(output).to_contain_text("Of the sample alone: _v.most")
+    snap("editor-json")
 
 
 def test_stored_text_is_shown_as_text(page, gateway, mongod):

@@ -39,10 +39,14 @@ export function complete(
   context: CompletionContext,
   { attributes, functions }: Vocabulary,
 ): CompletionResult | null {
-  const path = context.matchBefore(/\bIN\.(?:[\w.]|\[\*\]|`[^`]*`?)*/i);
+  const path = context.matchBefore(/\bIN\.(?:[\p{L}\p{M}\p{N}_.]|\[\*\]|`[^`]*`?)*/iu);
   if (path) return { from: path.from, options: attributes };
-  const word = context.matchBefore(/[\w.:'"#-]*/);
-  if (!word || !(/^[a-z][\w-]*$/i.test(word.text) || (context.explicit && !word.text))) return null;
+  const word = context.matchBefore(/[\p{L}\p{M}\p{N}_.:'"#-]*/u);
+  if (
+    !word ||
+    !(/^\p{L}[\p{L}\p{M}\p{N}_-]*$/u.test(word.text) || (context.explicit && !word.text))
+  )
+    return null;
   const calls = functions.map((label) =>
     snippetCompletion(`${label}(#{})`, { label, detail: "function" }),
   );

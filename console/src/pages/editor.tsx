@@ -2,7 +2,7 @@
 
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { call, type Loaded, useAction, useLoaded, viewPath } from "../api";
+import { call, type Loaded, Refusal, useAction, useLoaded, viewPath } from "../api";
 import { Code, type Findings, told } from "../editor/code";
 import { type Input, inputsOf } from "../editor/tokens";
 import { type Draft, draftOf, keepDraft, linkTo } from "../links";
@@ -45,7 +45,8 @@ function useChecked(
 ): Loaded<Checked & Findings> {
   return useLoaded(
     async (signal) => {
-      const checked = body.script.trim() ? await call<Checked>(route, { body, signal }) : NOTHING;
+      const asked = { body: { ...body, as_view: true }, signal };
+      const checked = body.script.trim() ? await call<Checked>(route, asked) : NOTHING;
       return { ...checked, script: body.script };
     },
     [body],
@@ -72,20 +73,40 @@ function useSamples(script: string, view?: string): Loaded<Sampled[]> {
   );
 }
 
+function draftFrom(view?: View): Draft {
+  if (!view) return { name: "", script: "", mode: "virtual" };
+  const { name, script = "", mode, sha256 } = view;
+  return { name, script: script.replace(/\r\n?/g, "\n"), mode, opened: { sha256, mode } };
+}
+
 function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Element {
   const own = view?.name;
-  const saved = { name: own ?? "", script: (view?.script ?? "").replace(/\r\n?/g, "\n") };
+  const [saved, setSaved] = useState(draftFrom(view));
   const [draft, setDraft] = useState(draftOf(own) ?? saved);
-  const [mode, setMode] = useState(view?.mode ?? "virtual");
+  const mode = draft.mode ?? "virtual";
   const [question, setQuestion] = useState<Question>({});
   const [edition, setEdition] = useState(0);
-  const isEdited = draft.script !== saved.script;
+  const isEdited = draft.script !== saved.script || mode !== saved.mode;
   useEffect(() => keepDraft(own, isEdited ? draft : null), [draft]);
-  const edit = (change: Partial<Draft>): void => setDraft((old) => ({ ...old, ...change }));
+  const saving = useAction();
+  const edit = (change: Partial<Draft>): void => {
+    setDraft((old) => ({ ...old, ...change }));
+    saving.dismiss();
+  };
+  const others = useLoaded(async (signal) => (own ? [] : call<View[]>("views", { signal })), []);
+  const twin = others.value?.find(({ name }) => name.toLowerCase() === draft.name.toLowerCase());
 
   const script = useSettled(draft.script, PREVIEW_MS);
   const checked = useChecked("check", { script: useSettled(draft.script, CHECK_MS), view: own });
-  const preview = useChecked("preview", { script, view: own, limit: RECORDS, ...question });
+  const preview = useChecked("preview", { script, view: own, limit: RECORDS });
+  // By itself, so that a faulty question leaves the output standing.
+  const isAsked = Boolean(question.key || question.filter);
+  const asked = useChecked("preview", {
+    script: isAsked ? script : "",
+    view: own,
+    limit: 1,
+    ...question,
+  });
   const samples = useSamples(script, own);
   const findings = preview.value?.script === draft.script ? preview.value : checked.value;
   const attributes = (samples.value ?? []).flatMap(({ root, sample }) =>
@@ -95,26 +116,30 @@ function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Eleme
     })),
   );
 
-  const saving = useAction();
-  const save = async (): Promise<void> => {
+  const save = async (opened: Draft["opened"]): Promise<void> => {
     await call(viewPath(draft.name), {
       method: "PUT",
-      body: { script: draft.script, replace: Boolean(view), mode },
+      body: { script: draft.script, replace: Boolean(view), mode, opened },
     });
     keepDraft(own, null);
     location.hash = linkTo("view", draft.name);
   };
-  const discard = (): void => {
-    if (!confirm("Discard what you have not saved?")) return;
-    setDraft(saved);
+  const isOvertaken = own && saving.error instanceof Refusal && saving.error.status === 409;
+  const restore = async (): Promise<void> => {
+    const now = draftFrom(own ? await call<View>(viewPath(own)) : undefined);
+    setSaved(now);
+    setDraft(now);
     setEdition(edition + 1);
+  };
+  const discard = (): void => {
+    if (confirm("Discard what you have not saved?")) saving.run(restore);
   };
   return (
     <>
       <form
         onSubmit={(event) => {
           event.preventDefault();
-          saving.run(save);
+          saving.run(() => save(draft.opened));
         }}
         onKeyDown={(event) => {
           if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
@@ -134,8 +159,8 @@ function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Eleme
               />
             </label>
           )}
-          <Choice label="Mode" options={MODES} value={mode} onChange={setMode} />
-          <button type="button" disabled={!isEdited} onClick={discard}>
+          <Choice label="Mode" options={MODES} value={mode} onChange={(mode) => edit({ mode })} />
+          <button type="button" disabled={!isEdited && !isOvertaken} onClick={discard}>
             Discard
           </button>
           <button
@@ -148,6 +173,17 @@ function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Eleme
           </button>
         </div>
         <Failure error={saving.error} />
+        {isOvertaken && (
+          <div class="row">
+            <button type="button" onClick={() => saving.run(() => save(undefined))}>
+              Save over that change
+            </button>
+            <span class="quiet">Discard shows the view as it is now.</span>
+          </div>
+        )}
+        {twin && !saving.error && (
+          <p class="notice bad">There is a view “{twin.name}” already. Choose another name.</p>
+        )}
         {view?.state === "broken" && view.claim && (
           <p class="notice warn">Its file is broken. This is its last good version.</p>
         )}
@@ -165,7 +201,7 @@ function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Eleme
           <Shown loaded={samples}>{(all) => <Inputs all={all} />}</Shown>
         </Card>
         <Card title="Output">
-          <Outputs preview={preview}>
+          <Outputs preview={preview} script={draft.script}>
             {(output) => (
               <>
                 <h3>{output.output}</h3>
@@ -178,7 +214,9 @@ function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Eleme
       </div>
       <Card title="Plan">
         <QuestionForm action="Explain" onAsk={setQuestion} />
-        <Outputs preview={preview}>{(output) => <Plan plan={output.plan} />}</Outputs>
+        <Outputs preview={isAsked ? asked : preview} script={draft.script}>
+          {(output) => <Plan plan={output.plan} />}
+        </Outputs>
       </Card>
     </>
   );
@@ -228,9 +266,12 @@ function Inputs({ all }: { all: Sampled[] }): JSX.Element {
 
 function Outputs({
   preview,
+  script,
   children,
 }: {
-  preview: Loaded<Checked>;
+  preview: Loaded<Checked & Findings>;
+  /** As it is now. */
+  script: string;
   children: (output: Output) => JSX.Element;
 }): JSX.Element {
   const content = ({ outputs, errors }: Checked): JSX.Element | JSX.Element[] => {
@@ -244,5 +285,11 @@ function Outputs({
       </Empty>
     );
   };
-  return <Shown loaded={preview}>{content}</Shown>;
+  const isStale = Boolean(preview.value?.outputs.length) && preview.value?.script !== script;
+  return (
+    <>
+      {isStale && <span class="badge warn corner">Out of date</span>}
+      <Shown loaded={{ ...preview, isLoading: preview.isLoading || isStale }}>{content}</Shown>
+    </>
+  );
 }

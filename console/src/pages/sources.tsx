@@ -3,7 +3,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { call, useLoaded } from "../api";
-import { type Draft, keepDraft, linkTo } from "../links";
+import { type Draft, draftOf, keepDraft, linkTo } from "../links";
 import { Card, Choice, Scroller } from "../parts/controls";
 import { Result } from "../parts/result";
 import { Empty, Shown } from "../parts/states";
@@ -166,6 +166,8 @@ function Drafted({
   const body = { engine, listener, attributes: picked.map(({ path }) => path) };
   const loaded = useLoaded((signal) => call<Draft>("draft", { body, signal }), [body]);
   const open = (draft: Draft): void => {
+    const unsaved = draftOf()?.script ?? draft.script;
+    if (unsaved !== draft.script && !confirm("Replace the unsaved script in the editor?")) return;
     keepDraft(undefined, draft);
     location.hash = linkTo("editor");
   };

@@ -1,7 +1,7 @@
 // One view: its records, its plan, and how to read it.
 
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { call, Refusal, useAction, useLoaded, viewPath } from "../api";
 import { linkTo } from "../links";
 import { useOverview } from "../overview";
@@ -9,7 +9,7 @@ import { Badge, Card, Choice, QuestionForm } from "../parts/controls";
 import { Plan } from "../parts/plan";
 import { RECORDS, Result } from "../parts/result";
 import { Empty, Failure, Shown } from "../parts/states";
-import type { Explanation, Gateway, Page, Question, View } from "../types";
+import type { Command, Explanation, Gateway, Page, Question, View } from "../types";
 import { MODES } from "../types";
 import { counted, healthOf, lagOf, readsPerRecord } from "../words";
 
@@ -48,6 +48,9 @@ export function ViewPage({ name, gateway }: { name: string; gateway: Gateway }):
 
 function Actions({ view, onChange }: { view: View; onChange: () => void }): JSX.Element {
   const action = useAction();
+  const [chosen, choose] = useState<View["mode"]>();
+  const mode = chosen ?? view.mode;
+  useEffect(() => choose(undefined), [view.mode]);
   const path = viewPath(view.name);
   const adjust = (body: object): Promise<void> =>
     action.run(() => call(path, { method: "PATCH", body }).then(onChange));
@@ -62,12 +65,12 @@ function Actions({ view, onChange }: { view: View; onChange: () => void }): JSX.
   };
   return (
     <>
-      <Choice
-        label="Mode"
-        options={MODES}
-        value={view.mode}
-        onChange={(mode) => adjust({ mode })}
-      />
+      <Choice label="Mode" options={MODES} value={mode} onChange={choose} />
+      {mode !== view.mode && (
+        <button type="button" onClick={() => adjust({ mode })}>
+          Apply
+        </button>
+      )}
       <button type="button" onClick={() => adjust({ paused: view.state !== "paused" })}>
         {view.state === "paused" ? "Resume" : "Pause"}
       </button>
@@ -141,13 +144,12 @@ function Explained({ name, question }: { name: string; question: Question }): JS
 }
 
 function Commands({ name }: { name: string }): JSX.Element {
-  const loaded = useLoaded(
-    (signal) => call<{ client: string; command: string }[]>(viewPath(name, "commands"), { signal }),
-    [],
-  );
+  const loaded = useLoaded((signal) => call<Command[]>(viewPath(name, "commands"), { signal }), []);
   const [copied, setCopied] = useState<string>();
+  const note = loaded.value?.find((it) => it.note)?.note;
   return (
     <Card title="Read it with your client">
+      {note && <p class="notice warn">{note}</p>}
       <Shown loaded={loaded}>
         {(commands) =>
           commands.map(({ client, command }) => (

@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { columnName, flatten, numberOf, textOf } from "../json";
 import type { Json, Margins, Page } from "../types";
-import { counted, estimate, shortened } from "../words";
+import { counted, estimate, ofSample, shortened } from "../words";
 import { Chart, type ChartKind, type Point } from "./chart";
 import { Choice, Scroller, Switch } from "./controls";
 import { Empty } from "./states";
@@ -21,6 +21,7 @@ const CELL_CHARACTERS = 200;
 interface Row {
   cells: Map<string, Json>;
   margins: Margins;
+  sampled: string[];
 }
 
 interface Rows {
@@ -34,6 +35,7 @@ export function Result({ page }: { page: Page }): JSX.Element {
   const rows = page.records.map((record, at) => ({
     cells: flatten(record),
     margins: page.margins?.[at] ?? {},
+    sampled: page.of_sample?.[at] ?? [],
   }));
   const columns = [...new Set(rows.flatMap(({ cells }) => [...cells.keys()]))];
   const count = form === "Table" ? Math.min(rows.length, ROWS) : rows.length;
@@ -49,6 +51,7 @@ export function Result({ page }: { page: Page }): JSX.Element {
         </span>
       </div>
       {form === "Table" && <Grid rows={rows.slice(0, ROWS)} columns={columns} />}
+      {form === "JSON" && <Caveats rows={rows} columns={columns} />}
       {form === "JSON" && (
         <Scroller label="Records">
           <pre>{JSON.stringify(page.records, null, 2)}</pre>
@@ -59,19 +62,50 @@ export function Result({ page }: { page: Page }): JSX.Element {
   );
 }
 
+/** JSON has no place for the marks that a table's cells have. */
+function Caveats({ rows, columns }: Rows): JSX.Element {
+  const caveat = (
+    what: string,
+    has: (row: Row, column: string) => boolean,
+  ): JSX.Element | false => {
+    const names = columns.filter((column) => rows.some((row) => has(row, column))).map(columnName);
+    return (
+      names.length > 0 && (
+        <p class="notice warn">
+          {what}: {names.join(", ")}
+        </p>
+      )
+    );
+  };
+  return (
+    <>
+      {caveat("Estimates", (row, column) => column in row.margins)}
+      {caveat("Of the sample alone", (row, column) => row.sampled.includes(column))}
+    </>
+  );
+}
+
+/** A value's text, marked unless it is exact. */
+function told({ cells, margins, sampled }: Row, column: string): string {
+  const [value, margin] = [cells.get(column), margins[column]];
+  const [number, text] = [numberOf(value), shortened(textOf(value), CELL_CHARACTERS)];
+  if (margin !== undefined) return number === undefined ? `≈ ${text}` : estimate(number, margin);
+  return sampled.includes(column) ? ofSample(text) : text;
+}
+
+function holdsNumber({ cells, margins }: Row, column: string): boolean {
+  const value = cells.get(column);
+  return typeof value === "number" || (column in margins && numberOf(value) !== undefined);
+}
+
 function Cell({ row, column }: { row: Row; column: string }): JSX.Element {
-  const [value, margin] = [row.cells.get(column), row.margins[column]];
-  const [number, text] = [numberOf(value), textOf(value)];
-  if (number !== undefined && margin !== undefined)
-    return <td class="number">{estimate(number, margin)}</td>;
-  const style = value === null ? "quiet" : typeof value === "number" ? "number" : undefined;
-  return <td class={style}>{shortened(text, CELL_CHARACTERS)}</td>;
+  const style = holdsNumber(row, column) ? "number" : undefined;
+  return <td class={row.cells.get(column) === null ? "quiet" : style}>{told(row, column)}</td>;
 }
 
 function Grid({ rows, columns }: Rows): JSX.Element {
   const shown = columns.slice(0, COLUMNS);
-  const isNumeric = (column: string): boolean =>
-    rows.some(({ cells, margins }) => typeof cells.get(column) === "number" || column in margins);
+  const isNumeric = (column: string): boolean => rows.some((row) => holdsNumber(row, column));
   return (
     <Scroller label="Records">
       <table>
@@ -109,11 +143,18 @@ function Plot({ kind, rows, columns }: Rows & { kind: ChartKind }): JSX.Element 
     numeric.find((it) => it === chosen.value) ?? numeric.find((it) => it !== label) ?? numeric[0];
   if (label === undefined || value === undefined)
     return <Empty>A chart needs an attribute that holds numbers.</Empty>;
-  const points = rows.flatMap(({ cells, margins }): Point[] => {
-    const number = numberOf(cells.get(value));
+  const points = rows.flatMap((row): Point[] => {
+    const number = numberOf(row.cells.get(value));
     return number === undefined
       ? []
-      : [{ label: textOf(cells.get(label)), value: number, margin: margins[value] }];
+      : [
+          {
+            label: told(row, label),
+            value: number,
+            margin: row.margins[value],
+            isOfSample: row.sampled.includes(value),
+          },
+        ];
   });
   return (
     <>

@@ -16,15 +16,22 @@ thrift = "127.0.0.1:9190"
 rest = "127.0.0.1:8180"
 "#;
 
-/// The name and URL of each source, in the order that they were given.
-pub struct Sources(pub Vec<(String, String)>);
+/// In the order that they were given.
+pub struct Sources(pub Vec<Source>);
+
+pub struct Source {
+    pub name: String,
+    url: String,
+    /// The one that was named, within the folder that the URL is of.
+    pub file: Option<String>,
+}
 
 impl Sources {
     /// Each is named after its kind. `folder` is where the configuration's paths start.
     pub fn of(arguments: &[String], folder: &Path) -> Result<Self, Error> {
-        let mut sources = Vec::<(String, String)>::new();
+        let mut sources = Vec::<Source>::new();
         for argument in arguments {
-            let url = url(argument.trim(), folder)?;
+            let (url, file) = url(argument.trim(), folder)?;
             let scheme = url.split([':', '+']).next().unwrap_or_default();
             let kind = match scheme {
                 "postgres" | "postgresql" => "postgres",
@@ -34,14 +41,15 @@ impl Sources {
                 // What stands there may be a password.
                 _ => "unknown",
             };
-            let number = 1 + sources.iter().filter(|(name, _)| name.starts_with(kind)).count();
-            sources.push((if number == 1 { kind.into() } else { format!("{kind}{number}") }, url));
+            let number = 1 + sources.iter().filter(|it| it.name.starts_with(kind)).count();
+            let name = if number == 1 { kind.into() } else { format!("{kind}{number}") };
+            sources.push(Source { name, url, file });
         }
         Ok(Self(sources))
     }
 
     pub fn tables(&self) -> String {
-        let table = |(name, url): &(String, String)| {
+        let table = |Source { name, url, .. }: &Source| {
             format!("[sources.{name}]\nurl = {}\n", toml::Value::from(url.as_str()))
         };
         Vec::from_iter(self.0.iter().map(table)).join("\n")
@@ -75,18 +83,28 @@ impl Sources {
     }
 }
 
-/// A folder may be given as its path, and a file stands for its folder.
-fn url(argument: &str, base: &Path) -> Result<String, Error> {
+/// A folder may be given as its path, and a file stands for its folder. It also gives that file's name.
+fn url(argument: &str, base: &Path) -> Result<(String, Option<String>), Error> {
     let named = argument.strip_prefix("file:").map(|it| it.strip_prefix("//").unwrap_or(it));
     let path = Path::new(named.unwrap_or(argument));
-    if named.is_none() && !path.exists() {
-        return Ok(argument.into());
+    if !path.exists() {
+        // What has one of these marks may hold a password.
+        let is_path = named.is_some() || !argument.contains([':', '@', '=']);
+        if is_path && !argument.contains("${") && path.try_exists().is_ok() {
+            return Err(Error::Run(format!(
+                "there is no file or folder `{}`; name one that exists, or a URL such as mongodb://HOST",
+                path.display()
+            )));
+        } else if named.is_none() {
+            return Ok((argument.into(), None));
+        }
     }
+    let file = path.file_name().filter(|_| path.is_file()).map(|it| it.display().to_string());
     let folder = path.parent().filter(|_| path.is_file()).unwrap_or(path);
     let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
     let folder = match base.as_os_str().is_empty() {
         true => folder.to_owned(),
         false => path::absolute(folder).map_err(Error::io("find the current folder"))?,
     };
-    Ok(format!("file:{}", folder.display()))
+    Ok((format!("file:{}", folder.display()), file))
 }

@@ -1,6 +1,7 @@
 //! `notaql init`
 
 mod configuration;
+mod first_table;
 
 use std::{
     fs::{self, OpenOptions},
@@ -9,25 +10,20 @@ use std::{
     path::Path,
 };
 
-use notaql_language::spelling;
 use notaql_listener::{PasswordError, Secret};
 use notaql_model::{Location, StoreKind};
 use notaql_runtime::{View, Views};
 use tokio::runtime::Handle;
 
-use self::configuration::Sources;
+use self::{configuration::Sources, first_table::Candidates};
 use crate::{
-    browse::{Browsed, Protocol, view_name},
+    browse::{Browsed, Draft, Protocol},
     config::{Config, DEFAULT_FILE, HTTP_PORT, Listener},
     error::Error,
     gateway::exposure::asks_for_login,
-    job::Draws,
     output::{complain, counted, print},
-    paste::{self, Way},
+    paste::{self, Login, Way},
 };
-
-/// How many empty or unreadable tables are passed over before no view is drafted.
-const TABLES_TRIED: usize = 10;
 
 /// It writes nothing unless every source answers.
 pub fn init(file: &Path, urls: &[String], tokio: &Handle) -> Result<(), Error> {
@@ -37,19 +33,16 @@ pub fn init(file: &Path, urls: &[String], tokio: &Handle) -> Result<(), Error> {
     let folder = file.parent().unwrap_or(Path::new(""));
     let sources = Sources::of(urls, folder)?;
     let trial = Config::of_text(&sources.tables(), folder).map_err(Error::Run)?;
-    let (mut tables, mut upstreams) = (Vec::new(), Vec::new());
-    for (name, store) in sources
-        .0
-        .iter()
-        .filter_map(|(name, _)| trial.environment.sources.get_key_value(name.as_str()))
-    {
+    let (mut tables, mut upstreams) = (Candidates::default(), Vec::new());
+    for source in &sources.0 {
+        let name = &source.name;
+        let Some(store) = trial.environment.sources.get(name.as_str()) else { continue };
         let locations = tokio.block_on(store.locations())?;
         print(&format!(
             "source `{name}` has {}\n",
             counted(locations.len() as u64, noun(store.kind()))
         ))?;
-        tables
-            .extend(locations.iter().take(TABLES_TRIED).map(|it| spelling::engine(Some(name), it)));
+        tables.add(source, locations, trial.url_path(name).as_deref());
         upstreams.extend(
             tokio.block_on(store.check_as_upstream()).ok().map(|()| (store.kind(), name.as_str())),
         );
@@ -65,7 +58,8 @@ pub fn init(file: &Path, urls: &[String], tokio: &Handle) -> Result<(), Error> {
         Some(DEFAULT_FILE) | None => String::new(),
         Some(file) => format!(" --config {}", shlex::try_quote(file).unwrap_or_default()),
     };
-    let read = draft(&config, &tables, tokio).unwrap_or_else(|error| {
+    let browsed = tokio.block_on(tables.first_with_records(&config.environment));
+    let read = browsed.and_then(|it| draft(&config, &it, tokio)).unwrap_or_else(|error| {
         complain(&format!("warning: no view was drafted: {error}"));
         Vec::new()
     });
@@ -77,6 +71,7 @@ pub fn init(file: &Path, urls: &[String], tokio: &Handle) -> Result<(), Error> {
             "\nRead the view, with no gateway or with your own client:\n  {}{option}\n  {}\n",
             own.command, client.command
         );
+        next.extend(client.note.iter().map(|note| format!("{note}\n")));
     }
     if let Some(password) = password {
         next += &format!(
@@ -111,25 +106,15 @@ fn write_private(file: &Path, text: &str) -> Result<(), Error> {
         .map_err(Error::io("write the configuration"))
 }
 
-/// Defines a view of the first table that has records, and gives the commands that read it.
-fn draft(config: &Config, engines: &[String], tokio: &Handle) -> Result<Vec<paste::Paste>, Error> {
-    let (views, draws) = (Views::default(), Draws::default());
-    let browse = |engine: &String| {
-        tokio.block_on(Browsed::of(engine, None, &config.environment, &views, &draws)).ok()
-    };
-    let Some(browsed) = engines.iter().filter_map(browse).find(|it| !it.attributes.is_empty())
-    else {
-        return Err(Error::Run(
-            "no records were found; the console drafts one once there are some".into(),
-        ));
-    };
+/// Defines a view of the table, and gives the commands that read it.
+fn draft(config: &Config, browsed: &Browsed, tokio: &Handle) -> Result<Vec<paste::Paste>, Error> {
     let protocol = match browsed.location {
         Location::Redis(_) => Protocol::Redis,
         Location::HBase(_) => Protocol::HBase,
         _ => Protocol::MongoDb,
     };
-    let (name, script, mut catalog) =
-        (view_name(&browsed.location), browsed.draft(&[], protocol), config.catalog(tokio));
+    let Draft { name, script } = browsed.draft(&[], protocol, &[], &Views::default());
+    let mut catalog = config.catalog(tokio);
     let report = catalog.define(&name, "the draft", &script, false, |settings| settings)?;
     print(&format!("defined {name}: {}\n\n{script}", report.claim.unwrap_or_default()))?;
     let views = catalog.views()?;
@@ -141,9 +126,10 @@ async fn commands(config: &Config, view: &View) -> Vec<paste::Paste> {
     let ports = config.listeners.iter().flat_map(Listener::addresses);
     let addresses =
         ports.filter_map(|(name, address)| Some((name, address.parse().ok()?))).collect();
-    let has_login = match config.listener_of(view.claim()) {
-        Some(listener) => asks_for_login(&listener.protocol, &config.users).await.unwrap_or(false),
-        None => false,
-    };
-    paste::commands(view, &Way { addresses, host: String::new(), has_tls: false, has_login }).await
+    let mut login = None;
+    if let Some(listener) = config.listener_of(view.claim()) {
+        let has_login = asks_for_login(&listener.protocol, &config.users).await.unwrap_or(false);
+        login = has_login.then(|| Login::of(listener));
+    }
+    paste::commands(view, &Way { addresses, host: String::new(), has_tls: false, login }).await
 }

@@ -8,7 +8,7 @@ use axum::{
 };
 use notaql_runtime::{
     Limits,
-    catalog::{Catalog, CatalogError, Report, Settings},
+    catalog::{Catalog, CatalogError, Opened, Report, Settings},
     live::{MaxLag, Mode},
 };
 use serde::Deserialize;
@@ -31,6 +31,8 @@ pub struct Definition {
     script: String,
     #[serde(default)]
     replace: bool,
+    /// What it replaces, if that must still be so.
+    opened: Option<Opened>,
     mode: Option<Mode>,
     max_lag: Option<MaxLag>,
     timestamp: Option<String>,
@@ -83,12 +85,15 @@ pub async fn define(
     State(api): Api,
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
-    Json(Definition { script, replace, mode, max_lag, timestamp }): Json<Definition>,
+    Json(Definition { script, replace, opened, mode, max_lag, timestamp }): Json<Definition>,
 ) -> Answer<Described> {
     let capture = Capture { max_lag, timestamp };
     let adjust = move |settings| with_mode(settings, mode, &capture);
     let report = api
-        .change(move |mut catalog| catalog.define(&name, &name, &script, replace, adjust))
+        .change(move |mut catalog| match opened {
+            Some(opened) => catalog.redefine(&name, &script, &opened, adjust),
+            None => catalog.define(&name, &name, &script, replace, adjust),
+        })
         .await?;
     Ok(api.settled(report, &caller).await)
 }

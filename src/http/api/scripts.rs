@@ -37,6 +37,9 @@ pub struct Checking {
     script: String,
     /// The view that it is meant to replace.
     view: Option<String>,
+    /// Whether it is meant to be served, and not run as a job.
+    #[serde(default)]
+    as_view: bool,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +47,8 @@ pub struct Checking {
 pub struct Previewing {
     script: String,
     view: Option<String>,
+    #[serde(default)]
+    as_view: bool,
     limit: Option<u64>,
     /// These two are for the plan alone.
     key: Option<String>,
@@ -87,26 +92,30 @@ impl Shared {
         &self,
         script: &str,
         view: Option<&str>,
+        as_view: bool,
     ) -> Result<Result<Previewer, Checked>, Error> {
         let environment = &self.common.config.get().environment;
         let file = ScriptFile::posted(script, view, environment)?;
-        Ok(Previewer::new(file, environment, &self.common.runtime.views()))
+        let views = self.common.runtime.views();
+        let previewer = Previewer::new(file, environment, &views);
+        Ok(previewer.map(|it| if as_view { it.for_view(environment, &views) } else { it }))
     }
 }
 
 pub async fn check(
     State(api): Api,
-    Json(Checking { script, view }): Json<Checking>,
+    Json(Checking { script, view, as_view }): Json<Checking>,
 ) -> Answer<Checked> {
-    Ok(Json(api.previewer(&script, view.as_deref())?.err().unwrap_or_default()))
+    let previewer = api.previewer(&script, view.as_deref(), as_view)?;
+    Ok(Json(previewer.map_or_else(|faults| faults, |previewer| previewer.checked())))
 }
 
 pub async fn preview(
     State(api): Api,
-    Json(Previewing { script, view, limit, key, filter }): Json<Previewing>,
+    Json(Previewing { script, view, as_view, limit, key, filter }): Json<Previewing>,
 ) -> Answer<Checked> {
     let limit = page_size(limit)?;
-    let previewer = match api.previewer(&script, view.as_deref())? {
+    let previewer = match api.previewer(&script, view.as_deref(), as_view)? {
         Ok(previewer) => previewer,
         Err(faults) => return Ok(Json(faults)),
     };

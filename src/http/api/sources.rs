@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{Answer, Api, Refusal, Shared, page_size};
 use crate::{
-    browse::{Attribute, Browsed, Protocol, Steps, view_name},
+    browse::{Attribute, Browsed, Draft, Protocol, Steps},
     error::Error,
     job::Extent,
     output::Page,
@@ -96,15 +96,16 @@ pub async fn sample(
 pub async fn draft(
     State(api): Api,
     Json(Drafting { engine, attributes, listener }): Json<Drafting>,
-) -> Answer<Value> {
+) -> Answer<Draft> {
     let browsed = api.browse(engine, None).await?;
     if attributes.iter().any(|path| path.first().is_none_or(Option::is_none)) {
         return Err(Refusal::invalid("each of `attributes` must start with a name"));
     }
     if attributes.is_empty() && browsed.attributes.is_empty() {
-        return Err(Error::Run(format!("{} has no records to draft from", browsed.location)).into());
+        return Err(
+            Error::Run(format!("{} has no attributes to draft from", browsed.location)).into()
+        );
     }
-    Ok(Json(
-        json!({"name": view_name(&browsed.location), "script": browsed.draft(&attributes, listener)}),
-    ))
+    let runtime = &api.common.runtime;
+    Ok(Json(browsed.draft(&attributes, listener, &runtime.reports(), &runtime.views())))
 }

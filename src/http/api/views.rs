@@ -20,7 +20,7 @@ use crate::{
     cli::Question,
     commands::{explain::explanation, list::Listed},
     output::Page,
-    paste::{self, Paste, Way},
+    paste::{self, Login, Paste, Way},
 };
 
 #[derive(Serialize)]
@@ -31,6 +31,8 @@ pub struct Described {
     sources: BTreeSet<Name>,
     views: BTreeSet<Name>,
     traffic: Traffic,
+    /// Why its latest query failed, if it did.
+    failure: Option<String>,
 }
 
 /// Since the gateway started.
@@ -84,6 +86,8 @@ impl Shared {
             report = Report { reads, inputs, warnings, problem: None, script: None, ..report };
             live = live.map(|status| Status { inputs: Vec::new(), problem: None, ..status });
         }
+        let failure = views.named(&report.name).and_then(|view| view.last_failure());
+        let failure = failure.map(|it| Refusal::of_read(&it, &report.name, caller).into_cause());
         let totals = statistics.views.get(report.name.as_str()).cloned().unwrap_or_default();
         let traffic = Traffic {
             requests: totals.requests,
@@ -94,7 +98,7 @@ impl Shared {
             seconds: totals.total_duration.as_secs_f64(),
         };
         let (sources, views) = std::mem::take(&mut report.inputs);
-        Described { listed: Listed { report, live }, sources, views, traffic }
+        Described { listed: Listed { report, live }, sources, views, traffic, failure }
     }
 
     /// A view that the caller may not read looks like none.
@@ -153,8 +157,10 @@ pub async fn records(
     let mut query = Question { key: key.map(Into::into), filter }.query(&name, view.claim())?;
     // One more tells whether that was all.
     query.limit = Some(limit + 1);
-    let (mut batches, mut page) = (view.read(query, &Call::default()).await?, Page::default());
-    while let Some(batch) = batches.try_next().await?
+    let refusal = |error| Refusal::of_read(&error, &name, &caller);
+    let mut batches = view.read(query, &Call::of_admin()).await.map_err(refusal)?;
+    let mut page = Page::default();
+    while let Some(batch) = batches.try_next().await.map_err(refusal)?
         && page.fill(batch, limit)
     {}
     Ok(Json(page))
@@ -179,10 +185,11 @@ pub async fn commands(
 ) -> Answer<Vec<Paste>> {
     let (view, config) = (api.served(&name, &caller)?, api.common.config.get());
     let addresses = api.common.ports().iter().map(|port| (port.name, port.address)).collect();
-    let mut way = Way { addresses, host: site.host, has_tls: false, has_login: false };
+    let mut way = Way { addresses, host: site.host, has_tls: false, login: None };
     if let Some(listener) = config.listener_of(view.claim()) {
         way.has_tls = listener.tls.is_some();
-        way.has_login = api.access.asks_for_login(listener, &config).await.unwrap_or(false);
+        let has_login = api.access.asks_for_login(listener, &config).await.unwrap_or(false);
+        way.login = has_login.then(|| Login::of(listener));
     }
     Ok(Json(paste::commands(&view, &way).await))
 }

@@ -41,6 +41,9 @@ pub enum Fault {
     Redis { key: Value, cause: RedisValueError },
     #[error("at row {key}: {cause}")]
     HBase { key: Value, cause: RowError },
+    /// Stands for another view's fault, which may quote records that this view hides.
+    #[error("a view that it reads fails; `notaql query` gives the cause")]
+    Withheld,
 }
 
 impl Fault {

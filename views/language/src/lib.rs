@@ -13,6 +13,7 @@ mod functions;
 #[doc(hidden)]
 pub mod fuzzing;
 mod interpreter;
+mod sampling;
 mod script;
 mod syntax;
 mod weights;
@@ -23,6 +24,7 @@ pub use fault::Fault;
 pub use functions::{Aggregate, AggregateFunction, Function, Functions, ScalarFunction, deadline};
 pub use interpreter::{interpret, reread_served};
 pub use notaql_model::closest;
+pub use sampling::{Basis, Sampling};
 pub use script::{
     Endpoint, Families, Fold, Input, Join, JoinKind, KeyMapping, Mapping, Output, Repeat, Rule,
     Script, Segment, Transformation,

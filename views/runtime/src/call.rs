@@ -15,6 +15,8 @@ pub struct Call {
     pub holders: Holders,
     /// Set by [`crate::Analysis::of`].
     pub meter: Option<Arc<Meter>>,
+    /// Whether errors may quote the views beneath the one that is read.
+    pub is_of_admin: bool,
     /// Set by the view that is read.
     pub reading: Option<Arc<Reading>>,
 }
@@ -22,11 +24,24 @@ pub struct Call {
 impl Default for Call {
     fn default() -> Self {
         let (memory, holders) = (Limits::default().memory(), Holders::default());
-        Self { deadline: None, allowance: None, memory, holders, meter: None, reading: None }
+        Self {
+            deadline: None,
+            allowance: None,
+            memory,
+            holders,
+            meter: None,
+            is_of_admin: false,
+            reading: None,
+        }
     }
 }
 
 impl Call {
+    /// For someone who may read every view.
+    pub fn of_admin() -> Self {
+        Self { is_of_admin: true, ..Self::default() }
+    }
+
     /// Fails `work` once the deadline passes.
     pub(crate) async fn in_time<T>(
         &self,

@@ -1,10 +1,12 @@
 //! A view's limits as they apply: the tightest of its own and those of the views that it reads.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use arc_swap::ArcSwapOption;
 use notaql_model::Name;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -15,11 +17,14 @@ pub(crate) const DEFAULT_MEMORY_MIB: u64 = 128;
 
 pub(crate) struct Guard {
     pub view: Name,
+    /// The views that it reads, itself or through others.
+    pub beneath: BTreeSet<Name>,
     pub deadline_ms: Option<Bound>,
     pub memory_mib: Bound,
     pub gates: Gates,
     /// Set once the view is in service.
     pub observer: OnceLock<Observer>,
+    pub last_failure: ArcSwapOption<ReadError>,
 }
 
 /// A limit, and whose it is.
@@ -51,10 +56,12 @@ impl Guard {
         let gate = limits.concurrency.filter(|&limit| limit > 0).map(own).map(Gate::new);
         Self {
             view: view.clone(),
+            beneath: inner().flat_map(|it| it.beneath.iter().chain([&it.view])).cloned().collect(),
             deadline_ms: deadlines.reduce(Bound::tighter),
             memory_mib: inner().map(|it| it.memory_mib.clone()).fold(memory_mib, Bound::tighter),
             gates: Gates(Vec::from_iter(gate)).and(inner()),
             observer: OnceLock::new(),
+            last_failure: ArcSwapOption::empty(),
         }
     }
 

@@ -89,6 +89,11 @@ impl View {
         self.guard.observer.get().and_then(Observer::usage).unwrap_or_default()
     }
 
+    /// Why its latest query failed, if it did. It may quote the views that this one reads.
+    pub fn last_failure(&self) -> Option<Arc<ReadError>> {
+        self.guard.last_failure.load_full()
+    }
+
     pub(crate) fn guard(&self) -> &Guard {
         &self.guard
     }

@@ -26,7 +26,7 @@ pub fn data_files(root: &Dir) -> Vec<Location> {
                 Some(name) if entry.file_type().is_ok_and(|it| it.is_dir()) => {
                     folders.push_back(format!("{folder}{name}/"));
                 }
-                Some(name) => found.extend(location(format!("{folder}{name}"))),
+                Some(name) => found.extend(data_file(format!("{folder}{name}"))),
                 None => {}
             }
         }
@@ -35,7 +35,8 @@ pub fn data_files(root: &Dir) -> Vec<Location> {
     found
 }
 
-fn location(path: String) -> Option<Location> {
+/// How a file is read, if the end of its name tells.
+pub fn data_file(path: String) -> Option<Location> {
     match path.rsplit_once('.')?.1.to_lowercase().as_str() {
         "csv" | "tsv" => Some(Location::Csv(CsvFile { path, ..CsvFile::default() })),
         "json" | "jsonl" | "ndjson" => Some(Location::Json(JsonFile { path })),

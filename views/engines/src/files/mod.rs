@@ -32,7 +32,6 @@ use notaql_model::{
 };
 use notaql_source::{Batches, Grade, Request, Sink, SourceError, SourceFault, Store, Table};
 
-pub use self::access::STANDARD as STANDARD_STREAM;
 use self::{
     access::Access,
     fault::Fault,
@@ -42,6 +41,7 @@ use self::{
     stream::Reader,
     window::Selection,
 };
+pub use self::{access::STANDARD as STANDARD_STREAM, listing::data_file};
 
 /// The files that scripts may name.
 pub struct Folder(Arc<Shared>);

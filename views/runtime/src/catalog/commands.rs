@@ -4,11 +4,21 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use notaql_language::closest;
 use notaql_model::Name;
+use serde::Deserialize;
 
 use super::{
     Catalog, CatalogError, Problem, Report, Settings, admission::Admitted, definition::Definition,
     name, shelf::Change,
 };
+use crate::live::Mode;
+
+/// A view as its [`Report`] had it when someone began to edit it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Opened {
+    sha256: Option<String>,
+    mode: Mode,
+}
 
 impl Catalog {
     /// Checks a script and stores it unchanged. Messages call it `file`. A refusal writes nothing.
@@ -20,11 +30,42 @@ impl Catalog {
         replace: bool,
         adjust: impl Fn(Settings) -> Settings,
     ) -> Result<Report, CatalogError> {
+        self.store(name, file, text, replace, None, adjust)
+    }
+
+    /// Replaces a view, unless that would undo what someone else has done since it was `opened`.
+    pub fn redefine(
+        &mut self,
+        name: &str,
+        text: &str,
+        opened: &Opened,
+        adjust: impl Fn(Settings) -> Settings,
+    ) -> Result<Report, CatalogError> {
+        self.store(name, name, text, true, Some(opened), adjust)
+    }
+
+    fn is_as(&self, name: &str, opened: &Opened) -> bool {
+        let Report { sha256, mode, .. } = self.report(name);
+        self.files.contains_key(name) && sha256 == opened.sha256 && mode == opened.mode
+    }
+
+    fn store(
+        &mut self,
+        name: &str,
+        file: &str,
+        text: &str,
+        replace: bool,
+        opened: Option<&Opened>,
+        adjust: impl Fn(Settings) -> Settings,
+    ) -> Result<Report, CatalogError> {
         name::check(name)?;
         let name = Name::new(name);
         let definition = self.compile(file.into(), text.into()).map_err(CatalogError::Script)?;
         self.transact(
             |catalog| {
+                if opened.is_some_and(|opened| !catalog.is_as(&name, opened)) {
+                    return Err(CatalogError::Changed(name.clone()));
+                }
                 let old = catalog.settings_of(&name);
                 if adjust(old.clone()) != old {
                     catalog.check_settings(&name)?;

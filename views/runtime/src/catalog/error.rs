@@ -32,6 +32,8 @@ pub enum CatalogError {
     HasReaders { name: Name, readers: Vec<Name> },
     #[error("view `{0}` has been replaced meanwhile")]
     Replaced(Name),
+    #[error("view `{0}` has been changed or dropped since it was opened")]
+    Changed(Name),
     #[error(
         "view `{reader}` reads view `{name}`, and would not find its data; first name the upstream in that input's `source`"
     )]

@@ -8,6 +8,9 @@ use notaql_model::Name;
 use super::{Settings, definition::Definition, environment::Target};
 use crate::{Binding, View, Views};
 
+/// The `state` in the errors of a paused view.
+pub const PAUSED: &str = "is paused";
+
 /// A definition, and what each of its inputs reads.
 pub(super) struct Node {
     pub definition: Arc<Definition>,
@@ -54,8 +57,7 @@ pub(super) fn link(mut waiting: Vec<(&Name, &Node)>, before: &Linked, pushdown: 
                     None => {
                         let script = definition.script.clone();
                         let view = View::new(name.clone(), script, bindings.clone(), pushdown)?;
-                        let paused =
-                            settings.paused.then(|| stand_in(name, definition, "is paused"));
+                        let paused = settings.paused.then(|| stand_in(name, definition, PAUSED));
                         paused.flatten().unwrap_or_else(|| in_service(view, settings))
                     }
                 };

@@ -43,9 +43,11 @@ use self::{
     shelf::{Change, Lock, Record, Shelf},
 };
 pub use self::{
+    commands::Opened,
     environment::Environment,
     error::{CatalogError, suggestion},
     folder::HIDDEN,
+    link::PAUSED,
     name::{NameError, check as check_name},
     report::{Report, State},
     settings::Settings,

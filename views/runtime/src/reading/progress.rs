@@ -9,6 +9,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, TryStreamExt, poll, stream};
+use notaql_language::Fault;
 use notaql_model::Object;
 
 use super::{Reading, slow_log};
@@ -29,6 +30,7 @@ pub(crate) struct Progress {
     deadline: Option<Instant>,
     allowance: Option<Duration>,
     has_own_budget: bool,
+    is_of_admin: bool,
     pub(super) worked: Duration,
     /// When the turn began, if one is under way.
     pub(super) turn: Option<Instant>,
@@ -54,6 +56,7 @@ impl Progress {
             deadline: call.deadline.map(Into::into),
             allowance: call.allowance,
             has_own_budget: call.memory == guard.memory(),
+            is_of_admin: call.is_of_admin,
             worked: Duration::ZERO,
             turn: None,
             returned: 0,
@@ -99,7 +102,24 @@ impl Progress {
             },
         };
         self.failure = Some(failure.clone());
-        Err(failure)
+        let guard = &self.reading.guard;
+        Err(match failure {
+            ReadError::View { view, .. } if !self.is_of_admin && guard.beneath.contains(&view) => {
+                ReadError::in_view(&guard.view)(Fault::Withheld)
+            }
+            failure => failure,
+        })
+    }
+
+    /// A query that was given up, or was itself at fault, says nothing of the view.
+    fn note_outcome(&self) {
+        let last = &self.reading.guard.last_failure;
+        match &self.failure {
+            Some(ReadError::Rejected(_) | ReadError::Deadline) => {}
+            Some(failure) => last.store(Some(failure.clone().into())),
+            None if self.turn.is_none() && last.load().is_some() => last.store(None),
+            None => {}
+        }
     }
 
     pub fn note_returned(&mut self, records: usize) {
@@ -135,6 +155,7 @@ async fn next_batch(mut rest: Rest) -> Result<Option<(Vec<Object>, Rest)>, ReadE
 impl Drop for Progress {
     fn drop(&mut self) {
         self.worked += self.turn.map(|start| start.elapsed()).unwrap_or_default();
+        self.note_outcome();
         let Some(observer) = self.reading.guard.observer.get() else { return };
         observer.view().note_duration(self.worked);
         self.failure.iter().for_each(|failure| observer.note_failure(failure));
