@@ -104,7 +104,9 @@ impl Progress {
         self.failure = Some(failure.clone());
         let guard = &self.reading.guard;
         Err(match failure {
-            ReadError::View { view, .. } if !self.is_of_admin && guard.beneath.contains(&view) => {
+            ReadError::View { view, .. }
+                if !self.is_of_admin && view != guard.view && guard.beneath.contains(&view) =>
+            {
                 ReadError::in_view(&guard.view)(Fault::Withheld)
             }
             failure => failure,
