@@ -42,7 +42,7 @@ def test_define_stores_the_bytes_and_show_prints_them(catalog):
     assert (catalog.catalog / "v.notaql").read_bytes() == text.encode()
     assert catalog.cli("show", "v").check() == text
     assert json.loads(catalog.cli("show", "v", "--json").check()) == {**report, "script": text}
-    assert listing(catalog) == {"v": report}
+    assert listing(catalog) == {"v": {**report, "live": None}}
     assert catalog.cli("list").check().splitlines() == [
         "NAME  STATE  SERVES          READS",
         "v     ok     mongodb shop.v  mongodb shop.users",
