@@ -1,6 +1,6 @@
 //! `notaql execute`
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use futures::{StreamExt, stream};
 use notaql_jobs::{Activity, JobError, Journal, Run, Until, Written};
@@ -181,6 +181,7 @@ impl Execution {
         for index in (0..job.steps.len()).filter(|_| self.is_tracked()) {
             let step = self.server_step(index).await?;
             step.check_tracking(&tracked).await?;
+            step.notice_emptying(&journal.page(index)).await?;
             tracked.push(step);
         }
         resumption::take_up(config, journal, &self.file, arguments, &self.terminal).await?;
@@ -206,7 +207,15 @@ impl Execution {
         let output = &self.job.steps[index].output;
         let store =
             self.config.environment.store(output).map_err(|fault| self.file.refuse(fault))?;
-        Ok(notaql_jobs::Step::new(&self.relations[index], store, output.location.clone()).await?)
+        let mut families = BTreeSet::new();
+        for (other, relation) in self.job.steps.iter().zip(&self.relations) {
+            if other.transformation.hbase_output().is_some() && other.writes(output, &store) {
+                // Its input may not exist yet.
+                families.extend(relation.families().await.unwrap_or_default());
+            }
+        }
+        let step = notaql_jobs::Step::new(&self.relations[index], store, output.location.clone());
+        Ok(step.await?.with_families(families))
     }
 
     async fn step(&self, index: usize, stop: &CancellationToken) -> Result<Output, Error> {

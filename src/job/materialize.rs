@@ -1,9 +1,12 @@
 //! `notaql materialize`
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use notaql_jobs::{JobError, Journal, Run, Step, Written};
-use notaql_runtime::{ReadError, View, live::Tracking};
+use notaql_runtime::{
+    ReadError, View,
+    live::{MaxLag, Tracking},
+};
 use tokio::{runtime::Handle, task::block_in_place};
 
 use super::{
@@ -12,6 +15,9 @@ use super::{
     terminal::Terminal,
 };
 use crate::{cli::Materialize, config::Config, error::Error, output::print, signals::stoppable};
+
+/// Whatever the view's own, an input without a log is read again as soon as it has had a rest.
+const MAX_LAG: MaxLag = MaxLag(Duration::from_millis(500));
 
 pub fn materialize(config: &Config, arguments: &Materialize, tokio: &Handle) -> Result<(), Error> {
     let (name, mut catalog, started) = (&arguments.name, config.catalog(tokio), Instant::now());
@@ -74,7 +80,7 @@ async fn copy(
     mut release: impl FnMut(),
 ) -> Result<Written, JobError> {
     let obstacle = if view.relation().transformation().key.is_some() {
-        let tracking = Tracking { max_lag: view.max_lag(), timestamp: None, memory: run.memory };
+        let tracking = Tracking { max_lag: MAX_LAG, timestamp: None, memory: run.memory };
         match step.hand_over(run, &tracking, &mut release).await {
             Err(JobError::Read(ReadError::Memory { .. })) => "its inputs do not fit --memory-mib",
             outcome => return outcome,

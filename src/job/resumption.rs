@@ -1,6 +1,6 @@
 //! What earlier runs of a script, and of its earlier texts, mean for this one.
 
-use notaql_jobs::{Journal, Kept};
+use notaql_jobs::{Journal, Kept, Saved};
 
 use super::{ScriptFile, runs::release_bookmarks, terminal::Terminal};
 use crate::{cli::RunOptions, config::Config, error::Error};
@@ -24,12 +24,12 @@ pub async fn take_up(
     } else if journal.kept()?.is_unfinished {
         terminal.say("note: resuming an unfinished run of this script; --restart would begin anew");
     }
-    let Some(path) = &file.path else { return Ok(()) };
-    journal.set_path(path)?;
-    let (own, name) = (Journal::job(&file.text), &file.name);
-    let all = Journal::all(&config.runs_folder())?;
+    let Some(saved) = file.saved.as_ref().filter(|_| !options.dry_run) else { return Ok(()) };
+    journal.set_saved(saved)?;
+    let is_earlier = |other: &Saved| other.path == saved.path && other.edition != saved.edition;
+    let (name, all) = (&file.name, Journal::all(&config.runs_folder())?);
     for Kept { job, is_unfinished, bookmarks, .. } in
-        all.iter().filter(|other| other.job != own && other.path == file.path)
+        all.iter().filter(|other| other.saved.as_ref().is_some_and(is_earlier))
     {
         if *is_unfinished {
             return Err(Error::Run(format!(

@@ -1,7 +1,8 @@
 //! A script as the user gave it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use notaql_jobs::{Journal, Saved};
 use notaql_language::Diagnostics;
 use notaql_runtime::catalog::{Environment, text::without_byte_order_mark};
 
@@ -13,8 +14,7 @@ pub struct ScriptFile {
     pub(super) name: String,
     pub(super) text: String,
     pub(super) origin: Origin,
-    /// With its links resolved.
-    pub(super) path: Option<PathBuf>,
+    pub(super) saved: Option<Saved>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,9 +30,10 @@ impl ScriptFile {
         let (name, text) = read_script(path)?;
         let is_piped = path.to_str().is_some_and(is_standard_input);
         let origin = if is_piped { Origin::StandardInput } else { Origin::File };
-        // A journal holds it as text.
-        let path = path.canonicalize().ok().filter(|path| !is_piped && path.to_str().is_some());
-        Ok(Self { name, text: without_byte_order_mark(&text).to_owned(), origin, path })
+        let text = without_byte_order_mark(&text).to_owned();
+        let saved = (path.canonicalize().ok().filter(|_| !is_piped))
+            .map(|path| Saved { path: path.display().to_string(), edition: Journal::job(&text) });
+        Ok(Self { name, text, origin, saved })
     }
 
     /// `view` is the one that it is meant to replace, if any.
@@ -49,7 +50,7 @@ impl ScriptFile {
         }
         let (name, text) =
             (view.unwrap_or("<script>").into(), without_byte_order_mark(text).into());
-        Ok(Self { name, text, origin: Origin::Api, path: None })
+        Ok(Self { name, text, origin: Origin::Api, saved: None })
     }
 
     pub(super) fn replaces(&self) -> Option<&str> {

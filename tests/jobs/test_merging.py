@@ -190,6 +190,21 @@ def test_hbase_is_created_merged_into_and_migrated(make_gateway, mongod, shop, h
     assert 'rejected: key "3" of hbase merged' in runner.cli("execute", "-", stdin=wrong).stderr
 
 
+def test_hbase_gets_all_steps_families_and_cells_from_the_future(make_gateway, mongod, shop, hbase):
+    runner, rows = make_gateway(sources={"m": mongod, "h": hbase}), "hbase(table <- 'ahead')"
+    shop.new.insert_one({"_id": 1})
+
+    def script(*mappings):
+        return "".join(step(mongo("new"), rows, f"OUT._r <- IN._id, {it}") for it in mappings)
+
+    execute(runner, script("OUT.a.x <- 1", "OUT.b.x <- 2"))
+    real = hbase.client().table("ahead")
+    real.put(b"1", {b"b:x": b"3"}, timestamp=2**60)
+    execute(runner, script("OUT.b.x <- 4"))
+    assert "in the future" in runner.cli("execute", "-", stdin=script("OUT.b.x <- DROP()")).stderr
+    assert real.row(b"1") == {b"a:x": b"1", b"b:x": b"4"}
+
+
 def test_a_dry_run_shows_counts_and_a_sample_and_writes_nothing(runner, shop):
     shop.users.insert_many([{"_id": 1, "n": 1}, {"_id": 2}])
     script = step(mongo("users"), mongo("users"), f"{ID}, OUT.n <- IN.n + 1")

@@ -198,6 +198,16 @@ def test_a_second_name_for_the_source_is_still_in_place(make_gateway, start_serv
     assert [is_in_place(runner, a, it, store.key) for it in (b, other)] == [True, False]
 
 
+def test_a_server_that_does_not_say_who_it_is_gets_a_copy(make_gateway, start_server, redis_server):
+    servers = {"a": redis_server, "b": start_server(type(redis_server))}
+    servers["a"].client().hset("c:1", "n", 1)
+    servers["b"].client().hset("c:1", "n", 50)
+    servers["b"].client().execute_command("ACL", "SETUSER", "default", "-info")
+    a, b = (f"redis(prefix <- 'c:', source <- '{it}')" for it in servers)
+    execute(make_gateway(sources=servers, listeners={}), step(a, b, "OUT._k <- _k, OUT.n <- n + 1"))
+    assert servers["b"].client().hget("c:1", "n") == "2"
+
+
 def test_a_servers_own_view_or_partition_is_in_place(runner, shop, postgres):
     postgres.client().execute("""
         CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);

@@ -56,9 +56,11 @@ def test_incremental_without_a_log_compares_snapshots(runner, shop, postgres):
 def test_a_row_goes_only_if_nothing_but_defaults_is_left_of_it(runner, shop, postgres):
     sql, script = postgres.client(), step(mongo("users"), table("t"), "OUT.id <- _id, OUT.n <- n")
     sql.execute("""
+        CREATE DOMAIN five AS int DEFAULT 5;
         CREATE TABLE t (id int PRIMARY KEY, n int, tier varchar(9) DEFAULT 'it''s', no serial,
             pay numeric(6, 2) DEFAULT -1, tags text[] DEFAULT '{}', doc jsonb DEFAULT '{}',
-            is_new bool DEFAULT true, u uuid DEFAULT gen_random_uuid())""")
+            is_new bool DEFAULT true, u uuid DEFAULT gen_random_uuid(), own five,
+            hour bigint DEFAULT 60 * 60, list text[] DEFAULT ARRAY['a'], at time DEFAULT now())""")
     shop.users.insert_many([{"_id": n, "n": n} for n in (1, 2, 3)])
     execute(runner, script, "--incremental")
     sql.execute("UPDATE t SET tier = 'gold' WHERE id = 2; UPDATE t SET pay = 5 WHERE id = 3")
@@ -101,16 +103,18 @@ def test_tracked_steps_share_a_target_but_no_attribute(runner, shop):
     clash = first + step(mongo("a"), mongo("both"), f"{ID}, OUT.o <- IN.n")
     assert "`union`" in runner.cli("execute", "-", "--incremental", stdin=clash).stderr
     apart = first + step(mongo("a"), mongo("both"), f"{ID}, OUT.o.b <- 2")
-    execute(runner, apart, "--incremental")
-    assert shop.both.find_one() == {"_id": 1, "o": {"a": 1, "b": 2}}
+    for _ in range(2):
+        execute(runner, apart, "--incremental")
+        assert shop.both.find_one() == {"_id": 1, "o": {"a": 1, "b": 2}}
+        shop.both.drop()
 
 
 def test_what_an_earlier_text_keeps_is_pointed_out(runner, shop):
     shop.a.insert_one({"_id": 1})
-    for number, is_noted in ((1, False), (2, True)):
+    for number, into, is_noted in ((1, "b", False), (1, "c", False), (2, "b", True)):
         text = step(mongo("a"), mongo("b"), f"{ID}, OUT.n <- {number}")
         (runner.folder / "job.notaql").write_text(text)
-        result = runner.cli("execute", "job.notaql", "--incremental")
+        result = runner.cli("execute", "job.notaql", "--incremental", "--into", mongo(into))
         assert (result.code, "an earlier text" in result.stderr) == (0, is_noted)
 
 
@@ -249,8 +253,10 @@ def test_an_application_notices_nothing_of_materialize(start_gateway, replica):
     assert listing(gateway)["reader"]["reads"] == ["mongodb shop.doubled"]
 
 
-def test_no_client_sees_a_step_back_as_a_view_is_materialized(start_gateway, replica):
-    gateway, shop = start_gateway(sources={"mongodb": replica}), replica.client().shop
+@pytest.mark.parametrize("kind", ["replica", "mongod"])
+def test_materialized_data_has_all_that_clients_have_seen(request, start_gateway, kind):
+    server = request.getfixturevalue(kind)
+    gateway, shop = start_gateway(sources={"mongodb": server}), server.client().shop
     shop.clock.insert_one({"_id": 1, "n": 0})
     gateway.define("v", step(mongo("clock"), mongo("v"), f"{ID}, OUT.n <- IN.n + 0"))
     app, seen = gateway.mongodb.client().shop, 0
@@ -261,6 +267,19 @@ def test_no_client_sees_a_step_back_as_a_view_is_materialized(start_gateway, rep
             seen = app.v.find_one()["n"]
     result.result().check()
     assert shop.v.find_one()["n"] >= seen > 0
+
+
+def test_materialize_undoes_no_write_to_the_new_data(runner, shop):
+    shop.a.insert_many([{"_id": n, "n": 0, "other": 0} for n in (1, 2)])
+    runner.define("v", step(mongo("a"), mongo("v"), f"{ID}, OUT.n <- n + 0, OUT.other <- other"))
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(runner.cli, "materialize", "v")
+        wait_until(lambda: not (runner.catalog / "v.notaql").exists(), "the view to go")
+        shop.v.update_one({"_id": 1}, {"$set": {"n": 100}})
+        shop.v.delete_one({"_id": 2})
+        shop.a.update_many({}, {"$set": {"other": 1}})
+    result.result().check()
+    assert list(shop.v.find()) == [{"_id": 1, "n": 100, "other": 0}]
 
 
 def test_materialize_into_redis_in_bounded_memory(gateway, shop, redis_server):

@@ -73,7 +73,7 @@ pub async fn work_for_spark() -> Result<(), Error> {
     std::env::set_current_dir(&orders.folder).ok();
     let environment = orders.parcel.environment()?;
     let file =
-        ScriptFile { name: orders.name, text: orders.script, origin: Origin::File, path: None };
+        ScriptFile { name: orders.name, text: orders.script, origin: Origin::File, saved: None };
     let job = Script::compile(&file.text, &environment.functions)
         .and_then(|it| Job::bind(&file, it, &environment, &Views::default()));
     let job = job.map_err(|faults| file.refuse(faults))?;

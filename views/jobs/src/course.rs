@@ -60,12 +60,7 @@ impl<'a> Course<'a> {
         let (mut pending, mut positions, mut was_writing) =
             (Pending::default(), BTreeMap::new(), false);
         let signature = xxh3_64(step.relation.texts().join("\0").as_bytes());
-        let path = run.page.file(TRACKED);
-        // A target that has been dropped or emptied has lost all that was written.
-        if path.exists() && step.has_empty_target().await? {
-            Tracked::discard(&path)?;
-        }
-        let (tracked, is_outdated) = Tracked::open(path, signature, |event| {
+        let (tracked, is_outdated) = Tracked::open(run.page.file(TRACKED), signature, |event| {
             was_writing = matches!(event, Event::Writing);
             match event {
                 Event::Changes { input, entries, position } => {
@@ -139,13 +134,15 @@ impl<'a> Course<'a> {
         }
     }
 
-    pub async fn go_on_until(&mut self, end: Instant) -> Result<(), JobError> {
+    /// Brings the changes up to `end`, and leaves alone what others write from now on.
+    pub async fn give_way_until(&mut self, end: Instant) -> Result<(), JobError> {
+        Arc::make_mut(&mut self.writer).gives_way = true;
         while Instant::now() < end
             && let Ok(news) = timeout_at(end.into(), self.tracker.next()).await
         {
             self.advance(news?, None).await?;
         }
-        Ok(())
+        self.catch_up().await.map(drop)
     }
 
     /// Whether the target has refused no record.

@@ -33,7 +33,16 @@ pub struct Journal {
 struct Cover {
     format: u32,
     script: String,
-    path: Option<PathBuf>,
+    saved: Option<Saved>,
+}
+
+/// The file that a script has come from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Saved {
+    /// With its links resolved.
+    pub path: String,
+    /// A hash of its text, which `--into` does not change.
+    pub edition: String,
 }
 
 /// A journal, as `notaql runs` lists it.
@@ -41,9 +50,8 @@ struct Cover {
 pub struct Kept {
     pub job: String,
     pub script: String,
-    /// Of the script, with its links resolved.
     #[serde(skip)]
-    pub path: Option<PathBuf>,
+    pub saved: Option<Saved>,
     pub is_unfinished: bool,
     /// The sources that keep their log for it, each with its bookmark.
     pub bookmarks: Vec<(Name, String)>,
@@ -94,7 +102,7 @@ impl Journal {
         }
         let cover = folder.join(COVER);
         match load::<Cover>(&cover)?.format {
-            0 => store(&cover, &Cover { format: FORMAT, script: script.into(), path: None })?,
+            0 => store(&cover, &Cover { format: FORMAT, script: script.into(), saved: None })?,
             found if found > FORMAT => return Err(JobError::NewerFormat { path: folder, found }),
             _ => {}
         }
@@ -102,9 +110,9 @@ impl Journal {
     }
 
     /// Notes the file that the script has come from, so that an edit of it is noticed.
-    pub fn set_path(&self, path: &Path) -> Result<(), JobError> {
-        let (file, path) = (self.folder.join(COVER), Some(path.into()));
-        store(&file, &Cover { path, ..load(&file)? })
+    pub fn set_saved(&self, saved: &Saved) -> Result<(), JobError> {
+        let (file, saved) = (self.folder.join(COVER), Some(saved.clone()));
+        store(&file, &Cover { saved, ..load(&file)? })
     }
 
     /// For a run that leaves nothing to resume.
@@ -169,11 +177,11 @@ impl Kept {
     fn of(folder: &Path) -> Result<Self, JobError> {
         let bookmarks =
             files(folder, &["bookmarks"])?.into_iter().map(|file| load::<Vec<_>>(&file));
-        let Cover { script, path, .. } = load(&folder.join(COVER))?;
+        let Cover { script, saved, .. } = load(&folder.join(COVER))?;
         Ok(Self {
             job: folder.file_name().unwrap_or_default().to_string_lossy().into(),
             script,
-            path,
+            saved,
             is_unfinished: !files(folder, &["state"])?.is_empty(),
             bookmarks: bookmarks.collect::<Result<Vec<_>, _>>()?.concat(),
         })

@@ -6,6 +6,7 @@
 
 mod batches;
 mod course;
+mod decision;
 mod error;
 mod fingerprint;
 mod frames;
@@ -23,7 +24,7 @@ mod writer;
 
 pub use error::JobError;
 use fingerprint::fingerprint;
-pub use journal::{Journal, Kept, Page};
+pub use journal::{Journal, Kept, Page, Saved};
 pub use step::{Activity, Observer, Run, Step, reach};
 pub use tracking::Until;
 pub use writer::{Counts, Rejection, Sample, Written, has_moved};

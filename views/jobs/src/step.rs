@@ -1,6 +1,6 @@
 //! One result of a script, and where it goes.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::TryStreamExt;
 use notaql_language::{Input, Transformation};
@@ -16,7 +16,18 @@ pub struct Step {
     pub(crate) relation: Arc<Relation>,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) location: Location,
-    is_in_place: bool,
+    /// Of its inputs with its target.
+    pub(crate) overlap: Overlap,
+    /// Those that other steps write in its HBase table.
+    other_families: BTreeSet<Name>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Overlap {
+    None,
+    /// The names are the same, and a server does not say who it is.
+    Possible,
+    Certain,
 }
 
 /// What a step runs under.
@@ -80,32 +91,39 @@ impl Step {
         store: Arc<dyn Store>,
         location: Location,
     ) -> Result<Self, JobError> {
-        let relation = relation.giving_edits().into();
-        let mut step = Self { relation, store, location, is_in_place: false };
+        let (relation, other_families) = (relation.giving_edits().into(), BTreeSet::new());
+        let mut step = Self { relation, store, location, overlap: Overlap::None, other_families };
         for (store, input) in step.relation.store_inputs() {
-            step.is_in_place = step.is_in_place || step.writes(&store, &input).await?;
+            step.overlap = step.overlap.max(step.overlap_with(&store, &input).await?);
         }
         Ok(step)
     }
 
+    /// If it creates its table, it does so with these too.
+    pub fn with_families(self, other_families: BTreeSet<Name>) -> Self {
+        Self { other_families, ..self }
+    }
+
     /// Whether it can change these records, by whatever name they go.
-    pub(crate) async fn writes(
+    pub(crate) async fn overlap_with(
         &self,
         store: &Arc<dyn Store>,
         location: &Location,
-    ) -> Result<bool, SourceError> {
+    ) -> Result<Overlap, SourceError> {
         if store.kind() != self.store.kind() {
-            return Ok(false);
+            return Ok(Overlap::None);
         }
         let (written, read) =
             (self.store.underlying(&self.reach()).await?, store.underlying(location).await?);
         let overlaps = read.iter().any(|read| written.iter().any(|it| it.overlaps(read)));
         if !overlaps || Arc::ptr_eq(store, &self.store) {
-            return Ok(overlaps);
+            return Ok(if overlaps { Overlap::Certain } else { Overlap::None });
         }
-        // A server that does not say who it is may be the same.
-        let identities = store.identity().await?.zip(self.store.identity().await?);
-        Ok(identities.is_none_or(|(other, own)| other == own))
+        Ok(match store.identity().await?.zip(self.store.identity().await?) {
+            Some((other, own)) if other == own => Overlap::Certain,
+            Some(_) => Overlap::None,
+            None => Overlap::Possible,
+        })
     }
 
     /// Its records are edits.
@@ -117,9 +135,9 @@ impl Step {
         reach(self.relation.transformation(), &self.location)
     }
 
-    /// Whether it reads what it writes.
+    /// Whether it may read what it writes.
     pub fn is_in_place(&self) -> bool {
-        self.is_in_place
+        self.overlap != Overlap::None
     }
 
     /// The keys of the records that it could overwrite.
@@ -159,7 +177,8 @@ impl Step {
             (Location::HBase(_), _) => input.overlaps(&self.location),
             _ => *input == self.location,
         };
-        (is_same && self.is_in_place() && keeps_key(transformation, key)).then_some(input)
+        (is_same && self.overlap == Overlap::Certain && keeps_key(transformation, key))
+            .then_some(input)
     }
 
     /// It leaves an absent target absent.
@@ -170,13 +189,24 @@ impl Step {
             Some(input) => Some(self.store.target(input).await?),
             None => None,
         };
-        Ok(Writer { target, key, relation: self.relation.clone(), as_input, is_new: false, is_dry })
+        Ok(Writer {
+            target,
+            key,
+            relation: self.relation.clone(),
+            as_input,
+            is_new: false,
+            is_dry,
+            gives_way: false,
+        })
     }
 
     /// Creates the target if it is absent.
     pub(crate) async fn establish(&self, writer: Writer) -> Result<Arc<Writer>, JobError> {
-        let is_new =
-            !writer.is_dry && writer.target.establish(&self.relation.families().await?).await?;
+        if writer.is_dry {
+            return Ok(writer.into());
+        }
+        let families = &self.relation.families().await? | &self.other_families;
+        let is_new = writer.target.establish(&families).await?;
         Ok(Writer { is_new, ..writer }.into())
     }
 }

@@ -6,7 +6,10 @@ use notaql_language::{Mapping, Segment};
 use notaql_model::{Name, Path};
 use notaql_runtime::live::Tracking;
 
-use crate::{JobError, Run, Step, Written, course::Course, plan::Manner};
+use crate::{
+    JobError, Page, Run, Step, Written, course::Course, journal::TRACKED, plan::Manner,
+    step::Overlap, tracked::Tracked,
+};
 
 /// Writes that take less than this leave little to catch up with.
 const SHORT: Duration = Duration::from_millis(100);
@@ -29,6 +32,12 @@ impl Step {
         };
         let key = self.writer(true).await?.key;
         match self.manner(&key) {
+            Manner::Guarded if self.overlap == Overlap::Possible => {
+                return refuse(
+                    "its input has the same name, and may be on the same server; \
+                     a Redis login needs `INFO` to tell",
+                );
+            }
             Manner::Migrate | Manner::Guarded => {
                 return refuse("it is in place, and would follow its own writes");
             }
@@ -40,7 +49,7 @@ impl Step {
             let (own, theirs) = (self.attributes(&key), other.attributes(&key));
             let overlap = |a: &Path, b: &Path| a.0.iter().zip(&b.0).all(|(a, b)| a == b);
             if own.iter().any(|own| theirs.iter().any(|it| overlap(own, it)))
-                && self.writes(&other.store, &other.reach()).await?
+                && self.overlap_with(&other.store, &other.reach()).await? != Overlap::None
             {
                 return refuse(
                     "two steps write the same attributes, so one would remove the other's; \
@@ -62,6 +71,16 @@ impl Step {
         if paths.is_empty() { vec![Path::default()] } else { paths }
     }
 
+    /// A target that has been dropped or emptied has lost all that was written, so the next run is
+    /// a full one. Call it for all steps before any writes.
+    pub async fn notice_emptying(&self, page: &Page) -> Result<(), JobError> {
+        let path = page.file(TRACKED);
+        if path.exists() && self.has_empty_target().await? {
+            Tracked::discard(&path)?;
+        }
+        Ok(())
+    }
+
     /// With `keeps_logs`, the sources keep their logs until the next run.
     pub async fn track(
         &self,
@@ -80,7 +99,7 @@ impl Step {
     }
 
     /// Brings the target level with a view, and calls `release` if it has taken every record. Goes
-    /// on while clients may still get the view, so that none sees a step back in time.
+    /// on while clients may still get the view, so that it ends with all that they have seen.
     pub async fn hand_over(
         &self,
         run: &Run,
@@ -88,6 +107,7 @@ impl Step {
         release: impl FnOnce(),
     ) -> Result<Written, JobError> {
         self.check_tracking(&[]).await?;
+        self.notice_emptying(&run.page).await?;
         let mut course = Course::open(self, run, tracking, false).await?;
         for _ in 0..=MAX_ROUNDS {
             if course.catch_up().await? < SHORT {
@@ -96,7 +116,7 @@ impl Step {
         }
         if course.is_whole() {
             release();
-            if let Err(error) = course.go_on_until(Instant::now() + TO_HAND_OVER).await {
+            if let Err(error) = course.give_way_until(Instant::now() + TO_HAND_OVER).await {
                 run.observer.note(&format!("the last second's changes may be missing: {error}"));
             }
         }

@@ -1,6 +1,9 @@
 //! Writing rows, each only if its cells are as they were read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{SystemTime, UNIX_EPOCH},
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -26,6 +29,8 @@ const LATEST: u64 = i64::MAX as u64;
 
 /// Values by family and qualifier.
 type Cells = BTreeMap<(Bytes, Bytes), Bytes>;
+/// The timestamps of cells that are ahead of the clock, and so would hide what is written now.
+type Ahead = BTreeMap<(Bytes, Bytes), u64>;
 
 impl HBaseTable {
     fn cells(&self, record: Option<&Object>) -> Result<Cells, String> {
@@ -58,13 +63,28 @@ impl HBaseTable {
             (self.cells(old.as_ref().map(|it| &it.record))?, self.cells(new.as_ref())?);
         written.retain(|column, value| gone.remove(column).as_ref() != Some(value));
         let read = old.as_ref().and_then(|old| RowResult::decode(old.version.clone()).ok());
-        let read = read.unwrap_or_default().cell.into_iter();
-        let read: Cells = read.map(|it| ((it.family, it.qualifier), it.value)).collect();
+        let read = read.unwrap_or_default();
+        let ahead = ahead_of_clock(&read);
+        // A later marker would hide all that is written until then.
+        if gone.keys().any(|column| ahead.contains_key(column)) {
+            return Err("a cell to delete has a timestamp in the future".into());
+        }
+        let read: Cells =
+            read.cell.into_iter().map(|it| ((it.family, it.qualifier), it.value)).collect();
         let condition = unchanged(row.clone(), &read, &written);
         let changes = [(MutationType::Put, written), (MutationType::Delete, gone)];
         let changes = changes.into_iter().filter(|(_, cells)| !cells.is_empty());
-        Ok((condition, changes.map(|(kind, cells)| mutation(kind, row.clone(), cells)).collect()))
+        Ok((
+            condition,
+            changes.map(|(kind, cells)| mutation(kind, row.clone(), cells, &ahead)).collect(),
+        ))
     }
+}
+
+fn ahead_of_clock(row: &RowResult) -> Ahead {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+    let ahead = row.cell.iter().filter(|it| u128::from(it.timestamp) > now);
+    ahead.map(|it| ((it.family.clone(), it.qualifier.clone()), it.timestamp)).collect()
 }
 
 fn row_key(key: &Value) -> Result<Bytes, String> {
@@ -106,13 +126,16 @@ fn unchanged(row: Bytes, read: &Cells, written: &Cells) -> Condition {
     }
 }
 
-fn mutation(kind: MutationType, row: Bytes, cells: Cells) -> Mutation {
+fn mutation(kind: MutationType, row: Bytes, cells: Cells, ahead: &Ahead) -> Mutation {
     let is_delete = kind == MutationType::Delete;
-    let column = |((family, qualifier), value)| {
+    let column = |(column, value)| {
+        // Of two puts with one timestamp, the later one counts.
+        let timestamp = Some(ahead.get(&column).copied().unwrap_or(LATEST));
+        let (family, qualifier) = column;
         let cell = QualifierValue {
             qualifier: Some(qualifier),
             value: (!is_delete).then_some(value),
-            timestamp: Some(LATEST),
+            timestamp,
             delete_type: is_delete.then_some(DeleteType::MultipleVersions.into()),
             tags: None,
         };
