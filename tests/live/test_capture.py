@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from harness import Login, Postgres, Relay, documents_examined, frozen, redis_commands
+from harness import Login, Postgres, Relay, documents_examined, frozen, redis_commands, wait_until
 from harness.catalog import listing
 from harness.jobs import COPY, documents, eventually, mongo, step, table
 
@@ -53,6 +53,22 @@ def test_a_change_stream_needs_no_pre_images_and_reads_touch_no_source(start_gat
     eventually(redis.dbsize, 0)
     users.insert_one({"team": 7, "n": 7})
     eventually(lambda: from_the_copy(gateway, "teams", lambda: redis.hget("t:7", "sum")), "7")
+
+
+def test_a_listener_without_an_upstream_reads_the_copy_alike(start_gateway, replica):
+    gateway = start_gateway(sources={"mongodb": replica}, listeners={"redis": None})
+    replica.client().shop.users.insert_many([{"_id": 1, "n": 5}, {"_id": b"\xff", "n": 6}])
+    script = step(mongo("users"), "redis(prefix <- 'u:')", "OUT._k <- IN._id, OUT.n <- IN.n")
+    gateway.define_live("v", script)
+    redis, keys = gateway.redis.client(), ["u:1", b"u:\xff", "u:2"]
+    counters = ("requests_total", "live_requests_total", "records_returned_total")
+    before = [gateway.metric(it, "v") or 0 for it in counters]
+    assert [redis.hget(key, "n") for key in keys] == ["5", "6", None]
+    assert [gateway.metric(it, "v") - n for it, n in zip(counters, before, strict=True)] == [3, 3, 2]
+    pipeline = redis.pipeline(transaction=False)
+    assert [pipeline.hget(key, "n") for key in keys][-1].execute() == ["5", "6", None]
+    gateway.cli("pause", "v").check()
+    wait_until(lambda: "paused" in str(pipeline.hget("u:1", "n").execute(False)[0]), "the pause")
 
 
 def test_a_copy_answers_every_query_as_the_sources_do(gateway, mongod):

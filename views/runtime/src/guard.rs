@@ -69,6 +69,12 @@ impl Guard {
         self.deadline_ms.as_ref().map(|bound| Duration::from_millis(bound.limit))
     }
 
+    pub fn note_success(&self) {
+        if self.last_failure.load().is_some() {
+            self.last_failure.store(None);
+        }
+    }
+
     /// In bytes.
     pub fn memory(&self) -> usize {
         self.memory_mib.limit.saturating_mul(1 << 20).try_into().unwrap_or(usize::MAX)

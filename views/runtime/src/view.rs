@@ -1,7 +1,10 @@
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
+use bytes::Bytes;
 use notaql_language::{Diagnostics, Script};
-use notaql_model::{Claim, Location, Name, Query, StoreKind, hbase, redis::RedisType};
+use notaql_model::{
+    Claim, Location, Name, Object, Query, StoreKind, Value, hbase, redis::RedisType,
+};
 use notaql_planner::Cap;
 
 use crate::{
@@ -138,6 +141,20 @@ impl View {
             Binding::Store(store) => store.kind() == kind,
             Binding::View(view) => view.reads_store(kind),
         })
+    }
+
+    /// A Redis view's record, if its copy may answer. No limit could stop so short a read.
+    pub fn get_from_copy(&self, key: &Bytes) -> Option<Option<Object>> {
+        let (live, start) = (self.live.as_ref()?, Instant::now());
+        let record = live.get(Value::string_or_binary(key.clone()))?;
+        self.note_live_answer();
+        self.guard.note_success();
+        if let Some(observer) = self.guard.observer.get() {
+            observer.view().requests.add(1);
+            observer.view().note_duration(start.elapsed());
+            observer.all().for_each(|it| it.records_returned.add(record.is_some().into()));
+        }
+        Some(record)
     }
 
     /// `None` leaves the query to the sources.

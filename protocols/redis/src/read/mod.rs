@@ -13,7 +13,7 @@ pub mod rights;
 mod selection;
 mod trust;
 
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
 use notaql_model::StoreKind;
 use notaql_runtime::View;
@@ -23,7 +23,10 @@ pub use batch::Batch;
 pub use cursors::Cursors;
 pub use trust::Trust;
 
-use crate::{commands::Command, error::Error, line::Commands, resp::Request, route::Keyspace};
+use crate::{
+    commands::Command, error::Error, line::Commands, resp::Request, route::Keyspace, values::Entry,
+};
+use answer::Found;
 use listing::Listing;
 use lookup::{Key, Lookup};
 
@@ -60,6 +63,23 @@ impl Read {
             commands.push(&request.words_from(0).collect::<Vec<_>>());
             Some(Self { kind: Kind::Faulty(error), commands, shares: 0 })
         })
+    }
+
+    /// One key of a live view's copy needs no batch, unless an upstream must judge the read.
+    pub fn try_at_once(self) -> ControlFlow<Outcome, Self> {
+        let entry = match self.keys() {
+            [Key::Claimed(view, key)] if self.commands.count() == 0 => view
+                .get_from_copy(key)
+                .map(|record| Entry::served(&record?, view.redis_type()).map(Arc::new)),
+            _ => None,
+        };
+        match (entry, self) {
+            (Some(entry), Self { kind: Kind::Lookup(lookup), shares, .. }) => {
+                let answer = Answer { found: Ok(Found::Entries(lookup, vec![entry])), shares };
+                ControlFlow::Break(Outcome { answer, frames: Vec::new() })
+            }
+            (_, read) => ControlFlow::Continue(read),
+        }
     }
 
     pub fn needs_upstream(&self) -> bool {

@@ -87,7 +87,7 @@ impl Session {
                 }
             }
             Action::Guard(key, error) => self.guard(key, error, is_muted),
-            Action::Read(read) => self.gather(read, is_muted),
+            Action::Read(read) => self.read(read, is_muted),
             Action::Forward => {
                 if let Some(Change::Replies(_)) = change {
                     // The upstream still decides whether the client may use the command.

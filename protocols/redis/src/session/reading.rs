@@ -1,6 +1,6 @@
 //! Gathers reads of views into batches, and takes their outcomes.
 
-use std::mem;
+use std::{mem, ops::ControlFlow};
 
 use super::{Session, owed::Owed, transaction::Transaction};
 use crate::{
@@ -34,7 +34,16 @@ impl Session {
         }
     }
 
-    pub(super) fn gather(&mut self, read: Read, is_muted: bool) {
+    pub(super) fn read(&mut self, read: Read, is_muted: bool) {
+        // The rest of a pipeline does better as a batch.
+        let is_alone = self.is_idle() && !self.state.is_tracking;
+        match if is_alone { read.try_at_once() } else { ControlFlow::Continue(read) } {
+            ControlFlow::Break(outcome) => self.replies.owe(Owed::Read(outcome), is_muted),
+            ControlFlow::Continue(read) => self.gather(read, is_muted),
+        }
+    }
+
+    fn gather(&mut self, read: Read, is_muted: bool) {
         self.mixed_reads += usize::from(read.needs_upstream());
         self.reads.push(read);
         match &mut self.readers {

@@ -50,6 +50,10 @@ impl Copy {
         }
     }
 
+    pub fn get(&self, key: Value) -> Option<Object> {
+        self.by_key.get(&Ordered(key)).cloned()
+    }
+
     /// At least the records that the query asks for, and whether they are just its answer.
     pub fn candidates(&self, query: &Query) -> (Vec<Object>, bool) {
         let is_plain = query.residual.is_none() && query.sort.is_empty();
@@ -72,7 +76,7 @@ impl Copy {
     fn look_up(&self, filter: &Filter) -> Option<Vec<Object>> {
         let Filter::Is(Condition { path, rules, test }) = filter else { return None };
         self.key.as_ref().filter(|key| path.is(key) && self.array_keys == 0)?;
-        let find = |key: Value| self.by_key.get(&Ordered(key)).cloned();
+        let find = |key: Value| self.get(key);
         let is_plain = |value: &Value| {
             !value.is_null() && (*rules == Rules::MongoDb || value.as_object().is_none())
         };

@@ -22,7 +22,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use notaql_model::{Object, Query};
+use notaql_model::{Object, Query, Value};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Notify, time::timeout};
 
@@ -142,6 +142,11 @@ impl Live {
     /// As [`Copy::candidates`], if the copy may answer.
     pub(crate) fn candidates(&self, query: &Query) -> Option<(Vec<Object>, bool)> {
         self.if_fresh(|copy| copy.candidates(query))
+    }
+
+    /// The record with this key, if the copy may answer.
+    pub(crate) fn get(&self, key: Value) -> Option<Option<Object>> {
+        self.if_fresh(|copy| copy.get(key))
     }
 
     /// Of all records, if the copy may answer.

@@ -115,11 +115,11 @@ impl Progress {
 
     /// A query that was given up, or was itself at fault, says nothing of the view.
     fn note_outcome(&self) {
-        let last = &self.reading.guard.last_failure;
+        let guard = &self.reading.guard;
         match &self.failure {
             Some(ReadError::Rejected(_) | ReadError::Deadline) => {}
-            Some(failure) => last.store(Some(failure.clone().into())),
-            None if self.turn.is_none() && last.load().is_some() => last.store(None),
+            Some(failure) => guard.last_failure.store(Some(failure.clone().into())),
+            None if self.turn.is_none() => guard.note_success(),
             None => {}
         }
     }
