@@ -47,6 +47,14 @@ def test_init_leads_to_a_view_that_a_client_reads(tmp_path, mongod, redis_server
     assert (again.code, "notaql.toml exists already" in again.stderr) == (1, True)
 
 
+def test_init_finds_a_name_that_is_free(tmp_path, mongod):
+    for name in ("a", "a_view"):
+        mongod.client().shop[name].insert_one({"_id": 1, "n": 1})
+    assert "defined a_view_2" in notaql(tmp_path, "init", mongod.url).check()
+    (tmp_path / "notaql.toml").unlink()
+    assert "defined a_view_3" in notaql(tmp_path, "init", mongod.url).check()
+
+
 def test_init_takes_a_file_and_a_configuration_elsewhere(tmp_path, files):
     (files / "Another.csv").write_text("a\n1\n")
     (files / "Price List.csv").write_text("sku;price\ncup;9,5\n")

@@ -24,6 +24,7 @@ export interface View {
   failure: string | null;
   warnings: string[];
   script?: string;
+  stored?: { script: string; sha256: string };
   live: { state: string; lag_ms: number | null; problem: string | null } | null;
   sources: string[];
   views: string[];

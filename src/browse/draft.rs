@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use notaql_language::{Functions, Script, spelling};
 use notaql_model::{Location, Name, Value};
-use notaql_runtime::{Views, catalog::Report};
+use notaql_runtime::Views;
 use serde::{Deserialize, Serialize};
 
 use super::{Attribute, Browsed, Steps, profile::expression};
@@ -53,12 +53,12 @@ fn view_name(location: &Location) -> String {
 }
 
 impl Browsed {
-    /// Its name is none of the `catalog`'s, and its claim none of the `views`'.
+    /// Its name is none of the `taken`, and its claim none of the `views`'.
     pub fn draft(
         &self,
         picked: &[Steps],
         protocol: Protocol,
-        catalog: &[Report],
+        taken: &[String],
         views: &Views,
     ) -> Draft {
         let first = view_name(&self.location);
@@ -70,7 +70,7 @@ impl Browsed {
         };
         let numbered = (2..=NAMES_TRIED).map(|number| format!("{first}_{number}"));
         let names = [first.clone()].into_iter().chain(numbered);
-        let free = names.filter(|name| catalog.iter().all(|it| it.name.to_lowercase() != *name));
+        let free = names.filter(|name| taken.iter().all(|it| it.to_lowercase() != *name));
         let found = free.map(draft).find(|it| !is_claimed(it));
         found.unwrap_or_else(|| draft(first.clone()))
     }
@@ -175,12 +175,13 @@ impl Browsed {
             _ if protocol == Protocol::MongoDb => {
                 (None, "No attribute is known to be unique, so the records have no _id.")
             }
-            Some(_) => {
-                (unique, "The key is a guess from a sample. Records that share it are merged.")
-            }
+            Some(_) => (
+                unique,
+                "The key is a guess from a sample. Records that share it are merged, and any that lack it are left out.",
+            ),
             None => (
                 picked.first().or(plain.first()),
-                "Records share this key. Pick another, or use aggregates such as COUNT().",
+                "Records share this key, and any that lack it are left out. Pick another, or use aggregates such as COUNT().",
             ),
         };
         (Vec::from_iter(key.cloned()), Some(comment))

@@ -6,9 +6,11 @@ import re
 
 import pytest
 from openapi_spec_validator import validate
+from pymongo.errors import OperationFailure
 
 from harness import Mongod, run, wait_until
 from harness.api import DESCRIPTION, Api, Refused
+from harness.jobs import mongo, step
 from testbed import install
 from testbed.gateway import binary
 from testbed.hbase.jvm import launcher
@@ -79,6 +81,17 @@ def test_a_change_since_a_view_was_opened_is_not_overwritten(api, gateway, order
         api.call(method, "/views/spending", change)
         with pytest.raises(Refused, match="409 view `spending` has been changed or dropped"):
             api.call("PUT", "/views/spending", stale)
+
+
+def test_a_view_is_not_blamed_for_another_in_its_pipeline(api, gateway, orders):
+    for name, key in (("good", "IN._id"), ("bad", "1")):
+        gateway.define(
+            name, step(mongo("orders"), mongo(name), f"OUT._id <- {key}, OUT.n <- total")
+        )
+    with pytest.raises(OperationFailure, match="collision"):
+        list(gateway.mongodb.client().shop.good.aggregate([{"$unionWith": "bad"}]))
+    assert api.get("/views/good")["failure"] is None
+    assert "collision" in api.get("/views/bad")["failure"]
 
 
 def test_records_plans_and_traffic(api, gateway, orders, spending):

@@ -215,6 +215,27 @@ def test_each_value_that_rests_on_the_sample_is_marked(api, large):
         assert preview(api, script + values)["margins"] == [{"/_v": None}] * 3
 
 
+def test_a_concatenated_key_does_not_tell_its_record(start_gateway, postgres):
+    postgres.client().execute("""
+        CREATE TABLE t AS SELECT a, b FROM generate_series(1, 90) a, generate_series(1, 90) b;
+        ALTER TABLE t ADD PRIMARY KEY (a, b)""")
+    api = Api(start_gateway(sources={"p": postgres}, listeners={}))
+    script = (
+        TO_DOCUMENTS.format("postgres(table <- 't')") + "OUT._id <- '' + a + b, OUT.n <- COUNT()"
+    )
+    output = preview(api, script)
+    marks = [it[0] for it in (output["margins"], output["of_sample"]) if it]
+    assert any("/n" in it for it in marks)
+
+
+def test_a_computed_name_is_marked_by_the_mapping_that_can_give_it(api, large):
+    pivot = "OUT._id <- 1, OUT.$('n' + team) <- COUNT(), OUT.$('z' + team) <- MIN(n)"
+    output = preview(api, TO_DOCUMENTS.format(large) + pivot)
+    [margins], [of_sample] = output["margins"], output["of_sample"]
+    assert ([it[:2] for it in margins], [it[:2] for it in of_sample]) == (["/n"] * 3, ["/z"] * 3)
+    assert all(margins.values())
+
+
 def test_a_drafts_key_merges_no_records(start_gateway, postgres, files, large):
     sql = postgres.client()
     sql.execute("CREATE TABLE pairs (a text, b text, PRIMARY KEY (a, b))")

@@ -6,7 +6,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from harness import Mongod, frozen
+from harness import Mongod, frozen, wait_until
+from harness.api import Api
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -127,6 +128,39 @@ def test_the_editor_loses_nobodys_work(page, snap, gateway, orders, spending):
     page.get_by_role("button", name="Save over that change").click()
     expect(page.get_by_role("heading", name="spending", exact=True)).to_be_visible()
     assert "MAX" in gateway.cli("show", "spending").check()
+
+
+def test_the_editor_keeps_broken_files_late_typing_and_dropped_views(
+    page, gateway, orders, spending
+):
+    gateway.define("spending", spending)
+    script, file = page.get_by_role("textbox", name="Script"), gateway.catalog / "spending.notaql"
+    save = page.get_by_role("button", name="Save", exact=True)
+    page.goto(f"{gateway.http.url}/#/editor?name=spending")
+    expect(script).to_contain_text("SUM")
+    file.write_text(spending.replace("SUM", "SUMM"))
+    save.click()
+    expect(page.get_by_role("alert")).to_contain_text("has been changed or dropped")
+    wait_until(lambda: "stored" in Api(gateway).get("/views/spending"), "the broken file")
+    page.reload()
+    expect(script).to_contain_text("SUMM")
+
+    held = []
+    page.route("**/api/views/spending", lambda route: held.append(route), times=1)
+    script.fill(spending.replace("SUM", "MAX"))
+    save.click()
+    script.fill(spending.replace("SUM", "MIN"))
+    held.pop().continue_()
+    expect(save).to_have_attribute("aria-busy", "false")
+    assert "MAX" in file.read_text()
+
+    gateway.drop("spending")
+    page.reload()
+    expect(script).to_contain_text("MIN")
+    save.click()
+    page.get_by_role("button", name="Save over that change").click()
+    expect(page.get_by_role("heading", name="spending", exact=True)).to_be_visible()
+    assert "MIN" in file.read_text()
 
 
 def test_completion_knows_the_sides_of_a_join(page, gateway, orders, files):

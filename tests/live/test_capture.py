@@ -64,7 +64,11 @@ def test_a_listener_without_an_upstream_reads_the_copy_alike(start_gateway, repl
     counters = ("requests_total", "live_requests_total", "records_returned_total")
     before = [gateway.metric(it, "v") or 0 for it in counters]
     assert [redis.hget(key, "n") for key in keys] == ["5", "6", None]
-    assert [gateway.metric(it, "v") - n for it, n in zip(counters, before, strict=True)] == [3, 3, 2]
+    assert [gateway.metric(it, "v") - n for it, n in zip(counters, before, strict=True)] == [
+        3,
+        3,
+        2,
+    ]
     pipeline = redis.pipeline(transaction=False)
     assert [pipeline.hget(key, "n") for key in keys][-1].execute() == ["5", "6", None]
     gateway.cli("pause", "v").check()

@@ -1,7 +1,7 @@
 // Writing a view: its script, with its input, its output and its plan as one types.
 
 import type { JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { call, type Loaded, Refusal, useAction, useLoaded, viewPath } from "../api";
 import { Code, type Findings, told } from "../editor/code";
 import { type Input, inputsOf } from "../editor/tokens";
@@ -25,8 +25,14 @@ export function EditorPage({ name, gateway }: { name?: string; gateway: Gateway 
     async (signal) => (name ? call<View>(viewPath(name), { signal }) : null),
     [],
   );
+  // The view has been dropped, but what was typed can still be saved.
+  if (loaded.error instanceof Refusal && loaded.error.status === 404 && draftOf(name)) {
+    return <Editor own={name} gateway={gateway} />;
+  }
   return (
-    <Shown loaded={loaded}>{(view) => <Editor view={view ?? undefined} gateway={gateway} />}</Shown>
+    <Shown loaded={loaded}>
+      {(view) => <Editor own={view?.name} view={view ?? undefined} gateway={gateway} />}
+    </Shown>
   );
 }
 
@@ -75,12 +81,19 @@ function useSamples(script: string, view?: string): Loaded<Sampled[]> {
 
 function draftFrom(view?: View): Draft {
   if (!view) return { name: "", script: "", mode: "virtual" };
-  const { name, script = "", mode, sha256 } = view;
+  const [{ name, mode }, { script = "", sha256 }] = [view, view.stored ?? view];
   return { name, script: script.replace(/\r\n?/g, "\n"), mode, opened: { sha256, mode } };
 }
 
-function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Element {
-  const own = view?.name;
+function Editor({
+  own,
+  view,
+  gateway,
+}: {
+  own?: string;
+  view?: View;
+  gateway: Gateway;
+}): JSX.Element {
   const [saved, setSaved] = useState(draftFrom(view));
   const [draft, setDraft] = useState(draftOf(own) ?? saved);
   const mode = draft.mode ?? "virtual";
@@ -88,6 +101,8 @@ function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Eleme
   const [edition, setEdition] = useState(0);
   const isEdited = draft.script !== saved.script || mode !== saved.mode;
   useEffect(() => keepDraft(own, isEdited ? draft : null), [draft]);
+  const latest = useRef(draft);
+  latest.current = draft;
   const saving = useAction();
   const edit = (change: Partial<Draft>): void => {
     setDraft((old) => ({ ...old, ...change }));
@@ -117,12 +132,24 @@ function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Eleme
   );
 
   const save = async (opened: Draft["opened"]): Promise<void> => {
-    await call(viewPath(draft.name), {
+    const { sha256 } = await call<View>(viewPath(draft.name), {
       method: "PUT",
-      body: { script: draft.script, replace: Boolean(view), mode, opened },
+      body: { script: draft.script, replace: Boolean(own), mode, opened },
     });
     keepDraft(own, null);
-    location.hash = linkTo("view", draft.name);
+    if (latest.current.script === draft.script) {
+      location.hash = linkTo("view", draft.name);
+      return;
+    }
+    // More has been typed meanwhile.
+    const further = { ...latest.current, name: draft.name, opened: { sha256, mode } };
+    keepDraft(draft.name, further);
+    if (own) {
+      setSaved(draft);
+      setDraft(further);
+    } else {
+      location.hash = linkTo("editor", draft.name);
+    }
   };
   const isOvertaken = own && saving.error instanceof Refusal && saving.error.status === 409;
   const restore = async (): Promise<void> => {
@@ -184,8 +211,8 @@ function Editor({ view, gateway }: { view?: View; gateway: Gateway }): JSX.Eleme
         {twin && !saving.error && (
           <p class="notice bad">There is a view “{twin.name}” already. Choose another name.</p>
         )}
-        {view?.state === "broken" && view.claim && (
-          <p class="notice warn">Its file is broken. This is its last good version.</p>
+        {view?.stored && view.claim && (
+          <p class="notice warn">This is its file. Its last good version stays in service.</p>
         )}
         <Code
           key={edition}

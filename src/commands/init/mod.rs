@@ -12,7 +12,7 @@ use std::{
 
 use notaql_listener::{PasswordError, Secret};
 use notaql_model::{Location, StoreKind};
-use notaql_runtime::{View, Views};
+use notaql_runtime::View;
 use tokio::runtime::Handle;
 
 use self::{configuration::Sources, first_table::Candidates};
@@ -24,6 +24,9 @@ use crate::{
     output::{complain, counted, print},
     paste::{self, Login, Way},
 };
+
+/// How many of a draft's names may be refused before it is given up.
+const NAMES_REFUSED: usize = 3;
 
 /// It writes nothing unless every source answers.
 pub fn init(file: &Path, urls: &[String], tokio: &Handle) -> Result<(), Error> {
@@ -113,9 +116,16 @@ fn draft(config: &Config, browsed: &Browsed, tokio: &Handle) -> Result<Vec<paste
         Location::HBase(_) => Protocol::HBase,
         _ => Protocol::MongoDb,
     };
-    let Draft { name, script } = browsed.draft(&[], protocol, &[], &Views::default());
-    let mut catalog = config.catalog(tokio);
-    let report = catalog.define(&name, "the draft", &script, false, |settings| settings)?;
+    let (mut catalog, mut refused) = (config.catalog(tokio), Vec::new());
+    let views = catalog.views()?;
+    // Its name may be that of a view, or of physical data.
+    let (name, script, report) = loop {
+        let Draft { name, script } = browsed.draft(&[], protocol, &refused, &views);
+        match catalog.define(&name, "the draft", &script, false, |settings| settings) {
+            Err(_) if refused.len() < NAMES_REFUSED => refused.push(name),
+            defined => break (name, script, defined?),
+        }
+    };
     print(&format!("defined {name}: {}\n\n{script}", report.claim.unwrap_or_default()))?;
     let views = catalog.views()?;
     let view = views.named(&name);

@@ -75,7 +75,7 @@ impl Shared {
     }
 
     async fn settled(&self, stored: Report, caller: &Caller) -> Json<Described> {
-        let is_same = |served: &Report| Report { script: None, ..served.clone() } == stored;
+        let is_same = |served: &Report| served.clone().without_texts() == stored;
         self.wait_until(&stored.name, |served| served.is_some_and(is_same)).await;
         Json(self.describe(stored, &self.common.runtime.statistics(), caller))
     }

@@ -107,5 +107,6 @@ pub async fn draft(
         );
     }
     let runtime = &api.common.runtime;
-    Ok(Json(browsed.draft(&attributes, listener, &runtime.reports(), &runtime.views())))
+    let taken = Vec::from_iter(runtime.reports().iter().map(|it| it.name.clone()));
+    Ok(Json(browsed.draft(&attributes, listener, &taken, &runtime.views())))
 }

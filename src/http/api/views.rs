@@ -83,7 +83,7 @@ impl Shared {
         // The right to a view is none to what it is made of.
         if !caller.is_admin() {
             let (reads, inputs, warnings) = Default::default();
-            report = Report { reads, inputs, warnings, problem: None, script: None, ..report };
+            report = Report { reads, inputs, warnings, problem: None, ..report.without_texts() };
             live = live.map(|status| Status { inputs: Vec::new(), problem: None, ..status });
         }
         let failure = views.named(&report.name).and_then(|view| view.last_failure());
@@ -133,9 +133,8 @@ pub async fn list(
         api.common.runtime.reports()
     };
     let statistics = api.common.runtime.statistics();
-    let describe = |report: &Report| {
-        api.describe(Report { script: None, ..report.clone() }, &statistics, &caller)
-    };
+    let describe =
+        |report: &Report| api.describe(report.clone().without_texts(), &statistics, &caller);
     Ok(Json(reports.iter().filter(|report| caller.may_read(&report.name)).map(describe).collect()))
 }
 

@@ -83,7 +83,10 @@ impl<'a> Sampling<'a> {
         let writers = Vec::from_iter(mappings.iter().filter(|mapping| {
             let mut steps = mapping.target.iter().zip(place);
             !mapping.target.is_empty()
-                && steps.all(|(segment, name)| segment.name().is_none_or(|it| it == name))
+                && steps.all(|(segment, name)| match segment {
+                    Segment::Named(own) => own == name,
+                    Segment::Computed(own) => name.as_bytes().starts_with(&own.literal_start()),
+                })
         }));
         // A mapping that names the place outranks those that compute a name.
         match writers.iter().find(|it| !it.is_computed() && it.target.len() <= place.len()) {
@@ -254,7 +257,10 @@ fn part<'a>(expr: &'a Expr, place: &[Name]) -> &'a Expr {
 fn reveals(expr: &Expr, path: &Path) -> bool {
     let keeps_its_parts = match expr {
         Expr::Object(..) | Expr::Along(..) => true,
-        Expr::Binary(Operator::Add, _) => expr.is_text(),
+        // Two parts that both vary can give one text in several ways.
+        Expr::Binary(Operator::Add, operands) => {
+            expr.is_text() && operands.iter().any(|it| matches!(it, Expr::Literal(_)))
+        }
         Expr::Call(function, _) => {
             matches!(function.builtin_name(), Some("toString" | "toJson" | "toObjectId"))
         }

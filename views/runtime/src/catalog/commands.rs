@@ -7,8 +7,11 @@ use notaql_model::Name;
 use serde::Deserialize;
 
 use super::{
-    Catalog, CatalogError, Problem, Report, Settings, admission::Admitted, definition::Definition,
-    name, shelf::Change,
+    Catalog, CatalogError, Problem, Report, Settings,
+    admission::Admitted,
+    definition::{self, Definition},
+    name,
+    shelf::Change,
 };
 use crate::live::Mode;
 
@@ -45,8 +48,10 @@ impl Catalog {
     }
 
     fn is_as(&self, name: &str, opened: &Opened) -> bool {
-        let Report { sha256, mode, .. } = self.report(name);
-        self.files.contains_key(name) && sha256 == opened.sha256 && mode == opened.mode
+        let Some(file) = self.files.get(name) else { return false };
+        let sha256 = file.content.as_ref().ok().map(|text| definition::sha256(text));
+        // A file that cannot be read has no text to lose.
+        (sha256.is_none() || sha256 == opened.sha256) && self.settings_of(name).mode == opened.mode
     }
 
     fn store(

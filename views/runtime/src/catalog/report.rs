@@ -44,6 +44,21 @@ pub struct Report {
     /// The version in service, or else the file. Only `show` fills it in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
+    /// The file, if that is not the version in service. Only `show` fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored: Option<Stored>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stored {
+    script: String,
+    sha256: String,
+}
+
+impl Report {
+    pub fn without_texts(self) -> Self {
+        Self { script: None, stored: None, ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -125,8 +140,12 @@ impl Catalog {
 
     pub(super) fn report_with_script(&self, name: &str) -> Report {
         let in_service = self.accepted.get(name).map(|accepted| &accepted.definition.text);
-        let text = in_service.or_else(|| self.files.get(name)?.content.as_ref().ok());
-        Report { script: text.map(|text| text.to_string()), ..self.report(name) }
+        let file = self.files.get(name).and_then(|file| file.content.as_ref().ok());
+        let stored = (file.filter(|_| file != in_service)).map(|text| Stored {
+            script: text.to_string(),
+            sha256: super::definition::sha256(text),
+        });
+        Report { script: in_service.or(file).map(|it| it.to_string()), stored, ..self.report(name) }
     }
 
     pub(super) fn report(&self, name: &str) -> Report {
@@ -177,6 +196,7 @@ impl Catalog {
             problem,
             warnings: unheard.into_iter().chain(passed_over).collect(),
             script: None,
+            stored: None,
         }
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct Progress {
     allowance: Option<Duration>,
     has_own_budget: bool,
     is_of_admin: bool,
+    /// Other views are parts of the query, so a failure may be theirs.
+    has_others: bool,
     pub(super) worked: Duration,
     /// When the turn began, if one is under way.
     pub(super) turn: Option<Instant>,
@@ -45,6 +47,8 @@ impl Progress {
         others: impl IntoIterator<Item = &'a Guard>,
         call: &Call,
     ) -> (Self, Call) {
+        let mut others = others.into_iter().peekable();
+        let has_others = others.peek().is_some();
         // A part sits on the seats of the whole, as it could otherwise wait for those.
         let gates =
             if call.reading.is_some() { Gates::default() } else { guard.gates.clone().and(others) };
@@ -57,6 +61,7 @@ impl Progress {
             allowance: call.allowance,
             has_own_budget: call.memory == guard.memory(),
             is_of_admin: call.is_of_admin,
+            has_others,
             worked: Duration::ZERO,
             turn: None,
             returned: 0,
@@ -118,6 +123,7 @@ impl Progress {
         let guard = &self.reading.guard;
         match &self.failure {
             Some(ReadError::Rejected(_) | ReadError::Deadline) => {}
+            Some(_) if self.has_others => {}
             Some(failure) => guard.last_failure.store(Some(failure.clone().into())),
             None if self.turn.is_none() => guard.note_success(),
             None => {}
