@@ -12,6 +12,12 @@ from harness.api import Api
 pytestmark = pytest.mark.timeout(300)
 
 
+def rewrite(page, text):
+    """Playwright's `fill` can lose its selection while the editor takes the focus."""
+    page.get_by_role("textbox", name="Script").press("Control+a")
+    page.keyboard.insert_text(text)
+
+
 def card(page, title):
     return page.get_by_role("region", name=title, exact=True).first
 
@@ -73,7 +79,7 @@ def test_the_editor_marks_faults_and_keeps_unsaved_text(page, snap, gateway, ord
     page.goto(f"{gateway.http.url}/#/editor?name=spending")
     script, problems = page.get_by_role("textbox", name="Script"), page.get_by_label("Problems")
     expect(page.locator(".token-keyword").first).to_have_text("IN-ENGINE")
-    script.fill(spending + ", OUT.a <- '😀' + SUMM(IN.total)")
+    rewrite(page, spending + ", OUT.a <- '😀' + SUMM(IN.total)")
     expect(problems).to_contain_text("did you mean `SUM`?")
     expect(page.locator(".cm-lintRange-error")).to_have_text("SUMM")
     page.get_by_role("button", name="Save").click()
@@ -83,7 +89,7 @@ def test_the_editor_marks_faults_and_keeps_unsaved_text(page, snap, gateway, ord
     expect(page.get_by_role("alert")).to_have_count(0)
     page.reload()
     expect(script).to_contain_text("SUMM")
-    script.fill(spending + ", OUT.a <- MAX(IN.totl)")
+    rewrite(page, spending + ", OUT.a <- MAX(IN.totl)")
     expect(problems).to_contain_text("no sampled record has `IN.totl`")
     card(page, "Plan").get_by_label("Key").fill("customer:bo")
     page.keyboard.press("Enter")
@@ -93,7 +99,7 @@ def test_the_editor_marks_faults_and_keeps_unsaved_text(page, snap, gateway, ord
     expect(card(page, "Plan").get_by_role("alert")).to_contain_text("the filter, at byte")
     expect(card(page, "Output")).to_contain_text("customer:ada")
     page.route("**/api/preview", lambda _: None)
-    script.fill(spending.replace("SUM", "MAX"))
+    rewrite(page, spending.replace("SUM", "MAX"))
     expect(card(page, "Output")).to_contain_text("Out of date")
     page.keyboard.press("Control+s")
     expect(page.get_by_role("heading", name="spending", exact=True)).to_be_visible()
@@ -105,7 +111,7 @@ def test_the_editor_loses_nobodys_work(page, snap, gateway, orders, spending):
     script = page.get_by_role("textbox", name="Script")
     page.goto(f"{gateway.http.url}/#/editor")
     page.get_by_label("Name").fill("spending")
-    script.fill(spending)
+    rewrite(page, spending)
     expect(page.get_by_text("There is a view “spending” already")).to_be_visible()
     expect(page.get_by_label("Problems")).to_contain_text("overlaps view `spending`")
     page.goto(f"{gateway.http.url}/#/sources?name=mongodb")
@@ -118,7 +124,7 @@ def test_the_editor_loses_nobodys_work(page, snap, gateway, orders, spending):
 
     page.goto(f"{gateway.http.url}/#/editor?name=spending")
     expect(script).to_contain_text("SUM")
-    script.fill(spending.replace("SUM", "MAX"))
+    rewrite(page, spending.replace("SUM", "MAX"))
     gateway.define("spending", spending.replace("SUM", "MIN"), replace=True)
     page.reload()
     page.get_by_role("button", name="Save").click()
@@ -147,9 +153,9 @@ def test_the_editor_keeps_broken_files_late_typing_and_dropped_views(
 
     held = []
     page.route("**/api/views/spending", lambda route: held.append(route), times=1)
-    script.fill(spending.replace("SUM", "MAX"))
+    rewrite(page, spending.replace("SUM", "MAX"))
     save.click()
-    script.fill(spending.replace("SUM", "MIN"))
+    rewrite(page, spending.replace("SUM", "MIN"))
     held.pop().continue_()
     expect(save).to_have_attribute("aria-busy", "false")
     assert "MAX" in file.read_text()
@@ -169,7 +175,7 @@ def test_completion_knows_the_sides_of_a_join(page, gateway, orders, files):
     sides = (
         "left <- mongodb(db <- 'shop', collection <- 'orders'), right <- csv(path <- 'people.csv')"
     )
-    page.get_by_role("textbox", name="Script").fill(f"IN-ENGINE: join({sides}), OUT.a <- ")
+    rewrite(page, f"IN-ENGINE: join({sides}), OUT.a <- ")
     expect(card(page, "Input")).to_contain_text("London")
     page.keyboard.type("IN.right.")
     offered = page.locator(".cm-completionLabel")
@@ -294,14 +300,15 @@ def test_a_large_source_gives_estimates_with_error_bars(page, snap, gateway, mon
     mongod.client().shop.sales.insert_many({"_id": at, **sale} for at, sale in enumerate(sales))
     page.goto(f"{gateway.http.url}/#/editor")
     page.get_by_label("Name").fill("towns")
-    page.get_by_role("textbox", name="Script").fill(
+    rewrite(
+        page,
         "# One Redis hash for each town, computed from MongoDB at each read.\n"
         "IN-ENGINE:  mongodb(db <- 'shop', collection <- 'sales'),\n"
         "OUT-ENGINE: redis(database <- 0),\n"
         "IN-FILTER:  IN.total > 5,\n"
         "OUT._k      <- 'town:' + IN.town,\n"
         "OUT.revenue <- SUM(IN.total),\n"
-        "OUT.sales   <- COUNT()"
+        "OUT.sales   <- COUNT()",
     )
     output = card(page, "Output")
     expect(output).to_contain_text("5,000 random records of the 60,000")
@@ -310,7 +317,7 @@ def test_a_large_source_gives_estimates_with_error_bars(page, snap, gateway, mon
     expect(output.locator(".error-bar")).to_have_count(6)
     snap("editor")
     script = page.get_by_role("textbox", name="Script")
-    script.fill(script.inner_text() + ", OUT.most <- MAX(IN.total), OUT.text <- 'n=' + COUNT()")
+    rewrite(page, script.inner_text() + ", OUT.most <- MAX(IN.total), OUT.text <- 'n=' + COUNT()")
     output.get_by_role("radio", name="Table").check()
     for marked in (r"^[\d.]+ \(in the sample\)", "^≈ n="):
         expect(output.get_by_role("cell", name=re.compile(marked))).to_have_count(6)
