@@ -393,7 +393,8 @@ def test_logging_in_and_out(page, snap, start_gateway, users, orders, spending):
     log_in(admin.user, admin.password)
     expect(page.get_by_role("textbox", name="Script")).to_contain_text("SUM(IN.total)")
     gateway.restart()
-    page.get_by_role("link", name="Views").click()
+    # The editor's own requests may have ended the session already, and its links with it.
+    page.evaluate("location.hash = '#/'")
     expect(page.get_by_role("heading", name="Log in")).to_be_visible()
 
 
