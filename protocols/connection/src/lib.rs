@@ -1,4 +1,4 @@
-//! Connection strings and TLS, for sources and upstreams alike.
+//! Connection strings, TLS and logins, for sources and upstreams alike.
 //!
 //! One URL may serve as both, so it is read in one place. Reading one opens no file.
 
@@ -7,6 +7,7 @@ mod hbase;
 mod mongodb;
 mod options;
 mod redis;
+pub mod scram;
 mod tls;
 mod url;
 

@@ -2,25 +2,23 @@
 
 use std::{fmt, num::NonZeroU32, ops::RangeInclusive};
 
-use aws_lc_rs::{constant_time::verify_slices_are_equal, digest, hmac, pbkdf2, rand};
+use aws_lc_rs::rand;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use notaql_connection::scram::{ClientKeys, Key, MIN_ITERATIONS, ServerKeys, are_equal, sign};
 
 /// MongoDB's own default.
 const ITERATIONS: NonZeroU32 = NonZeroU32::MIN.saturating_add(14_999);
-/// Drivers refuse fewer, and more would let each login hold a core.
-const ALLOWED_ITERATIONS: RangeInclusive<u32> = 4096..=1_000_000;
+/// More would let each login hold a core.
+const ALLOWED_ITERATIONS: RangeInclusive<u32> = MIN_ITERATIONS..=1_000_000;
 /// MongoDB's C driver takes no other length.
 const SALT_BYTES: usize = 28;
 const MAX_PASSWORD_BYTES: usize = 1024;
-
-type Key = [u8; 32];
 
 #[derive(Clone, PartialEq)]
 pub struct Secret {
     pub iterations: NonZeroU32,
     pub salt: Vec<u8>,
-    stored_key: Key,
-    server_key: Key,
+    keys: ServerKeys,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +43,7 @@ impl Secret {
     /// No password matches it, and its salt is always the same for one `seed` and `name`.
     pub(crate) fn decoy(seed: &[u8], name: &[u8]) -> Self {
         let salt = sign(seed, name).into_iter().take(SALT_BYTES).collect();
-        Self { iterations: ITERATIONS, salt, stored_key: [0; 32], server_key: [0; 32] }
+        Self { iterations: ITERATIONS, salt, keys: ServerKeys::default() }
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -57,28 +55,24 @@ impl Secret {
         Some(Self {
             iterations: NonZeroU32::new(iterations)?,
             salt: BASE64_STANDARD.decode(salt).ok()?,
-            stored_key: key(stored_key)?,
-            server_key: key(server_key)?,
+            keys: ServerKeys { stored_key: key(stored_key)?, server_key: key(server_key)? },
         })
     }
 
     /// Slow on purpose.
     pub(crate) fn matches(&self, password: &str) -> bool {
         Self::derive(password, self.salt.clone(), self.iterations)
-            .is_ok_and(|given| are_equal(&given.stored_key, &self.stored_key))
+            .is_ok_and(|given| are_equal(&given.keys.stored_key, &self.keys.stored_key))
     }
 
     /// The server's signature of a SCRAM exchange, if the client's proof is right.
     pub fn countersign(&self, auth_message: &[u8], proof: &[u8]) -> Option<Key> {
-        let (proof, signature) = (Key::try_from(proof).ok()?, sign(&self.stored_key, auth_message));
-        let client_key: Vec<u8> = proof.iter().zip(signature).map(|(a, b)| a ^ b).collect();
-        are_equal(&hash(&client_key), &self.stored_key)
-            .then(|| sign(&self.server_key, auth_message))
+        self.keys.countersign(auth_message, proof)
     }
 
     /// Stands for a password that has matched, without giving it away.
     pub(crate) fn fingerprint(&self, password: &[u8]) -> Key {
-        sign(&self.server_key, password)
+        self.keys.signature(password)
     }
 
     fn derive(
@@ -93,56 +87,23 @@ impl Secret {
         if password.is_empty() {
             return Err(PasswordError::Empty);
         }
-        let (algorithm, mut salted) = (pbkdf2::PBKDF2_HMAC_SHA256, Key::default());
-        pbkdf2::derive(algorithm, iterations, &salt, password.as_bytes(), &mut salted);
-        let stored_key = hash(&sign(&salted, b"Client Key"));
-        Ok(Self { iterations, salt, stored_key, server_key: sign(&salted, b"Server Key") })
+        let keys = ClientKeys::derive(&password, &salt, iterations).server;
+        Ok(Self { iterations, salt, keys })
     }
 }
 
 impl fmt::Display for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [salt, stored_key, server_key] = [&self.salt[..], &self.stored_key, &self.server_key]
-            .map(|it| BASE64_STANDARD.encode(it));
+        let [salt, stored_key, server_key] =
+            [&self.salt[..], &self.keys.stored_key, &self.keys.server_key]
+                .map(|it| BASE64_STANDARD.encode(it));
         write!(f, "SCRAM-SHA-256${}:{salt}${stored_key}:{server_key}", self.iterations)
     }
-}
-
-pub(crate) fn are_equal(a: &Key, b: &Key) -> bool {
-    verify_slices_are_equal(a, b).is_ok()
-}
-
-fn sign(key: &[u8], message: &[u8]) -> Key {
-    to_key(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message).as_ref())
-}
-
-fn hash(bytes: &[u8]) -> Key {
-    to_key(digest::digest(&digest::SHA256, bytes).as_ref())
-}
-
-fn to_key(sha256: &[u8]) -> Key {
-    let mut key = Key::default();
-    key.copy_from_slice(sha256);
-    key
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_exchange_of_rfc_7677_is_countersigned() {
-        let decode = |text| BASE64_STANDARD.decode(text).unwrap();
-        let (salt, iterations) = ("W22ZaJ0SNY7soEsUEjb6gQ==", NonZeroU32::new(4096).unwrap());
-        let secret = Secret::derive("pencil", decode(salt), iterations).unwrap();
-        let nonce = "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
-        let message =
-            format!("n=user,r=rOprNGfwEbeRWgbNEkqO,r={nonce},s={salt},i=4096,c=biws,r={nonce}");
-        let proof = decode("dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=");
-        let signature = secret.countersign(message.as_bytes(), &proof).unwrap();
-        assert_eq!(signature[..], decode("6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4="));
-        assert!(secret.countersign(b"another exchange", &proof).is_none());
-    }
 
     #[test]
     fn a_written_secret_matches_its_password_alone() {

@@ -12,7 +12,9 @@ use arc_swap::ArcSwap;
 use notaql_model::Name;
 use tokio::task::spawn_blocking;
 
-use crate::{Secret, secret::are_equal};
+use notaql_connection::scram::are_equal;
+
+use crate::Secret;
 
 /// A reload changes them in place, for the connections that are open too.
 #[derive(Default)]

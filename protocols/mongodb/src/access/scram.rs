@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::rand;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use notaql_connection::scram;
 use notaql_listener::{Secret, User, Users};
 
-const NONCE_BYTES: usize = 24;
 /// Far more than a name and a nonce need.
 const MAX_MESSAGE_BYTES: usize = 4096;
 
@@ -33,9 +32,7 @@ impl Challenge {
         let user = attributes.next()?.strip_prefix("n=")?.replace("=2C", ",").replace("=3D", "=");
         let client_nonce = attributes.next()?.strip_prefix("r=").filter(|it| !it.is_empty())?;
 
-        let mut random = [0; NONCE_BYTES];
-        rand::fill(&mut random).ok()?;
-        let nonce = format!("r={client_nonce}{}", BASE64_STANDARD.encode(random));
+        let nonce = format!("r={client_nonce}{}", scram::nonce()?);
         let secret = users.secret_of(user.as_bytes());
         let salt = BASE64_STANDARD.encode(&secret.salt);
         Some(Self {

@@ -2,18 +2,15 @@
 
 use std::{io, num::NonZeroU32};
 
-use aws_lc_rs::{digest, hmac, pbkdf2, rand};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bson::{Binary, RawDocument, RawDocumentBuf, cstr, rawdoc, spec::BinarySubtype};
 use mongodb::options::{AuthMechanism, Credential};
+use notaql_connection::scram::{self, ClientKeys, MIN_ITERATIONS};
 use tokio::task::spawn_blocking;
 
 use super::connection::{Connection, is_ok, malformed};
 
 const MECHANISM: &str = "SCRAM-SHA-256";
-
-/// Fewer would make the password easy to guess from a proof.
-const MIN_ITERATIONS: u32 = 4096;
 
 pub(super) struct Login {
     db: String,
@@ -34,9 +31,8 @@ impl Login {
     }
 
     async fn prove(&self, connection: &mut Connection) -> io::Result<()> {
-        let mut random = [0; 24];
-        rand::fill(&mut random).map_err(|_| io::Error::other("there are no random numbers"))?;
-        let nonce = BASE64_STANDARD.encode(random);
+        let nonce =
+            scram::nonce().ok_or_else(|| io::Error::other("there are no random numbers"))?;
         let first = format!("n={},r={nonce}", self.user.replace('=', "=3D").replace(',', "=2C"));
         let start = rawdoc! {
             "saslStart": 1, "mechanism": MECHANISM, "options": { "skipEmptyExchange": true }
@@ -46,9 +42,11 @@ impl Login {
             parse(&challenge, &nonce).ok_or_else(|| malformed("the challenge is faulty"))?;
 
         let password = self.password.clone();
-        let salted = spawn_blocking(move || salted(&password, &salt, iterations)).await?;
+        let keys = spawn_blocking(move || ClientKeys::derive(&password, &salt, iterations)).await?;
         let last = format!("c=biws,r={nonces}");
-        let (proof, signature) = proofs(&salted, &format!("{first},{challenge},{last}"));
+        let exchange = format!("{first},{challenge},{last}");
+        let proof = BASE64_STANDARD.encode(keys.proof(exchange.as_bytes()));
+        let signature = BASE64_STANDARD.encode(keys.server.signature(exchange.as_bytes()));
         let conversation = answer.get_i32("conversationId").map_err(malformed)?;
         let finish = rawdoc! { "saslContinue": 1, "conversationId": conversation };
         let (answer, verdict) = self.step(connection, finish, format!("{last},p={proof}")).await?;
@@ -114,23 +112,4 @@ fn parse<'a>(challenge: &'a str, nonce: &str) -> Option<(&'a str, Vec<u8>, NonZe
     let salt = BASE64_STANDARD.decode(next("s=")?).ok()?;
     let iterations = next("i=")?.parse().ok().filter(|count| *count >= MIN_ITERATIONS)?;
     Some((nonces, salt, NonZeroU32::new(iterations)?))
-}
-
-fn salted(password: &str, salt: &[u8], iterations: NonZeroU32) -> [u8; 32] {
-    let mut salted = [0; 32];
-    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, iterations, salt, password.as_bytes(), &mut salted);
-    salted
-}
-
-/// The client's and the server's, in Base64.
-fn proofs(salted: &[u8], exchange: &str) -> (String, String) {
-    let sign = |key: &[u8], text: &str| {
-        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), text.as_bytes())
-    };
-    let client_key = sign(salted, "Client Key");
-    let signature = sign(digest::digest(&digest::SHA256, client_key.as_ref()).as_ref(), exchange);
-    let proof: Vec<_> =
-        client_key.as_ref().iter().zip(signature.as_ref()).map(|(a, b)| a ^ b).collect();
-    let servers = sign(sign(salted, "Server Key").as_ref(), exchange);
-    (BASE64_STANDARD.encode(proof), BASE64_STANDARD.encode(servers))
 }
