@@ -98,6 +98,21 @@ def test_a_column_that_seems_meant_as_numbers_is_pointed_out(tmp_path, cells, ca
     assert cause in warning
 
 
+@pytest.mark.parametrize("last", ["Total,,3", ",GRAND TOTAL:,3", '"Sum",,3\n,,\n'])
+def test_a_last_row_of_totals_is_pointed_out(tmp_path, last):
+    content = f"name,town,n\nAnn,Oslo,1\nBo,Rome,2\n{last}"
+    [warning, _] = copy(tmp_path, "csv", content).stderr.splitlines()
+    assert "data, line 4: the last row looks like totals" in warning
+    named = "IN-FILTER: IN.town = 'Oslo' || IN.town = 'Rome'"
+    summed = copy(tmp_path, "csv", content, mappings=f"{named}, OUT.n <- SUM(IN.n)")
+    assert (summed.stdout, "totals" in summed.stderr) == ('{"n":3}\n', False)
+
+
+def test_a_name_like_a_total_is_no_row_of_totals(tmp_path):
+    content = "name,n\nTotal,1\nTotal Recall,2\n"
+    assert copy(tmp_path, "csv", content).stderr.startswith("wrote 2 records")
+
+
 def test_a_column_that_the_header_lacks_is_pointed_out(tmp_path):
     content = "Report,May\nname,town\nAnn,Oslo\n"
     misread = copy(tmp_path, "csv", content, mappings="OUT.who <- IN.name")

@@ -6,6 +6,7 @@ mod number;
 mod records;
 mod rows;
 mod schema;
+mod totals;
 mod write;
 
 pub use records::{Records, can_apply};

@@ -12,6 +12,7 @@ use super::{
     column::{ColumnType, Mismatch},
     rows::Rows,
     schema::{Schema, position},
+    totals,
 };
 use crate::files::{Fault, Reader, Selection, Snapshot, fault::excerpt, window::Window};
 
@@ -33,6 +34,10 @@ pub struct Records {
     attributes: Vec<(Name, Column)>,
     /// The attributes from this one on are positions, which are only aliases.
     named: usize,
+    /// Only a read of all rows can tell which is the last.
+    is_whole: bool,
+    /// The line of the latest row, if it has passed the filter and looks like totals.
+    totals: Option<u64>,
 }
 
 impl Records {
@@ -51,6 +56,7 @@ impl Records {
         }
         schema.find_types(snapshot, needed.into_iter())?;
         let typed = |(name, index)| (name, Column::of(schema, index));
+        let is_whole = selection.is_none();
         let rows = match selection {
             Some(selection) => {
                 Rows::new(Window::over(snapshot, selection), schema.layout.delimiter)
@@ -62,6 +68,8 @@ impl Records {
             filter: RowFilter::compile(&request.filter, schema)?,
             named: attributes.iter().take_while(|(name, _)| schema.has_name(name)).count(),
             attributes: attributes.into_iter().map(typed).collect(),
+            is_whole,
+            totals: None,
         })
     }
 }
@@ -87,7 +95,9 @@ impl Reader for Records {
     fn next(&mut self) -> Result<Option<(Object, usize)>, Fault> {
         let cells = &mut self.cells;
         while cells.schema.layout.advance(&mut cells.rows)? {
-            if !self.filter.passes(cells)? {
+            let passes = self.filter.passes(cells)?;
+            self.totals = (passes && totals::are_in(&cells.rows)).then(|| cells.rows.line());
+            if !passes {
                 continue;
             }
             let (mut entries, mut aliases) = (Vec::with_capacity(self.named), Vec::new());
@@ -98,6 +108,9 @@ impl Reader for Records {
                 }
             }
             return Ok(Some((Object::with_aliases(entries, aliases), cells.rows.bytes())));
+        }
+        if let Some(line) = self.totals.filter(|_| self.is_whole) {
+            cells.schema.warn_of_totals(line);
         }
         Ok(None)
     }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex, Once, OnceLock},
 };
 
 use notaql_model::{Name, location::CsvFile};
@@ -12,6 +12,7 @@ use super::{
     column::{ColumnType, Survey, is_numeric},
     layout::Layout,
     number::Mark,
+    totals,
 };
 use crate::files::{Fault, Snapshot, input_name, snapshot::Stamp};
 
@@ -51,6 +52,7 @@ pub struct Schema {
     types: Vec<OnceLock<ColumnType>>,
     /// How many rows decide a column's type.
     surveyed_rows: u64,
+    totals_warning: Once,
 }
 
 impl Schema {
@@ -67,8 +69,14 @@ impl Schema {
             by_name.entry(name.clone()).and_modify(repeat).or_insert((index, None));
         }
         let types = layout.names.iter().map(|_| OnceLock::new()).collect();
-        let schema =
-            Self { options: options.clone(), layout, by_name, types, surveyed_rows: u64::MAX };
+        let schema = Self {
+            options: options.clone(),
+            layout,
+            by_name,
+            types,
+            surveyed_rows: u64::MAX,
+            totals_warning: Once::new(),
+        };
         for (name, _) in &options.types.0 {
             if schema.column(name)?.is_none() && !schema.types.is_empty() {
                 let cause = format!("`types` names `{name}`, but no column has that name");
@@ -97,6 +105,11 @@ impl Schema {
     pub fn names(&self) -> BTreeSet<Name> {
         let positions = (0..self.types.len()).map(|position| position.to_string().into());
         self.layout.names.iter().cloned().chain(positions).collect()
+    }
+
+    pub fn warn_of_totals(&self, line: u64) {
+        let file = input_name(&self.options.path);
+        self.totals_warning.call_once(|| warn!("{file}, line {line}: {}", totals::WARNING));
     }
 
     pub fn has_name(&self, name: &str) -> bool {
