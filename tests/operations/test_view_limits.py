@@ -61,6 +61,21 @@ def test_a_deadline_ends_a_query_and_its_sources(serve, postgres):
     assert len(list(idle)) == COUNT
 
 
+def test_idle_cursors_leave_postgres_to_lookups_and_counts(serve, postgres, background):
+    gateway = serve()
+    wide = define_wide(gateway, postgres)
+    cursors = [wide.find(batch_size=2) for _ in range(32)]
+    assert all(next(cursor) for cursor in cursors)
+    busy = "SELECT count(*) FROM pg_locks WHERE relation = 'wide'::regclass"
+    assert postgres.client().execute(busy).fetchone() == (32,)
+    scan = background(lambda: len(list(wide.find())))
+    assert wide.find_one({"_id": 7})["_id"] == 7
+    assert wide.estimated_document_count() == WIDE_ROWS
+    assert not scan.done()
+    cursors[0].close()
+    assert scan.result() == WIDE_ROWS
+
+
 def test_concurrency(serve, postgres, background):
     gateway = serve(limits="concurrency = 2")
     things = gateway.mongodb.client().app.things

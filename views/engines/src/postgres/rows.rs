@@ -5,7 +5,7 @@ use std::{pin::Pin, sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use notaql_model::{Object, Value, object};
 use notaql_source::{Batches, SourceError, SourceFault};
-use tokio::time::sleep;
+use tokio::{sync::OwnedSemaphorePermit, time::sleep};
 use tokio_postgres::{Row, RowStream, types::Type};
 
 use super::{
@@ -40,7 +40,7 @@ struct Reading {
     decode: Decode,
     rows: Pin<Box<RowStream>>,
     /// Gone once the rows have ended.
-    lease: Option<Lease>,
+    lease: Option<(Lease, Option<OwnedSemaphorePermit>)>,
 }
 
 impl Query {
@@ -55,6 +55,16 @@ impl Query {
         self,
         begin: &str,
         server: &Arc<Server>,
+    ) -> Result<Batches, SourceError> {
+        self.start(begin, server, Some(server.stream_permit().await?)).await
+    }
+
+    /// Only rows that are read to their end at once need no `permit`.
+    async fn start(
+        self,
+        begin: &str,
+        server: &Arc<Server>,
+        permit: Option<OwnedSemaphorePermit>,
     ) -> Result<Batches, SourceError> {
         let Self { statement, relations, decode } = self;
         let locks: Vec<_> = relations.iter().map(|relation| relation.lock()).collect();
@@ -85,7 +95,8 @@ impl Query {
             SourceFault::Refused(cause).of(&server.name)
         })?;
         let (server, host) = (server.clone(), lease.session.host.clone());
-        let reading = Reading { server, host, decode, rows: Box::pin(rows), lease: Some(lease) };
+        let reading =
+            Reading { server, host, decode, rows: Box::pin(rows), lease: Some((lease, permit)) };
         let next = async |mut reading: Reading| {
             let (server, host) = (reading.server.clone(), reading.host.clone());
             let batch = server.watched(&host, reading.batch()).await?;
@@ -104,7 +115,7 @@ pub(super) async fn count(
     let decode: Decode =
         Box::new(|row| Ok(object! { "n" => row.try_get::<_, i64>(0).map_err(fault)? }));
     let query = Query { statement: sql.into_statement(), relations, decode };
-    let totals: Vec<Object> = query.run(server).await?.try_concat().await?;
+    let totals: Vec<Object> = query.start(BEGIN, server, None).await?.try_concat().await?;
     let total = totals.first().and_then(|total| total.get("n")).and_then(Value::as_i64);
     Ok(total.map_or(0, i64::unsigned_abs))
 }
@@ -125,7 +136,7 @@ impl Reading {
                     bytes += row.raw_size_bytes();
                     batch.push((self.decode)(&row)?);
                 }
-                None => self.lease.take().into_iter().for_each(Lease::commit),
+                None => self.lease.take().into_iter().for_each(|(lease, _permit)| lease.commit()),
             }
         }
         Ok(batch)

@@ -24,9 +24,12 @@ use super::{
 };
 
 /// A third of what a server allows by default.
-const POOL_SIZE: usize = 32;
+const MAX_STREAMS: usize = 32;
 
-/// Open cursors can hold every connection for as long as their clients like.
+/// An open cursor holds its connection for as long as its client likes, so some are kept for
+/// requests that end by themselves.
+const POOL_SIZE: usize = MAX_STREAMS + 8;
+
 const POOL_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Server {
@@ -37,6 +40,7 @@ pub(super) struct Server {
     turn: Option<AtomicUsize>,
     idle: Mutex<Vec<Session>>,
     vacancies: Arc<Semaphore>,
+    streams: Arc<Semaphore>,
 }
 
 pub(super) type Session = Arc<Connection>;
@@ -91,7 +95,13 @@ impl Server {
             turn: is_balanced.then(AtomicUsize::default),
             idle: Mutex::default(),
             vacancies: Semaphore::new(POOL_SIZE).into(),
+            streams: Semaphore::new(MAX_STREAMS).into(),
         })
+    }
+
+    /// The right to hold a connection while waiting for a reader.
+    pub async fn stream_permit(&self) -> Result<OwnedSemaphorePermit, SourceError> {
+        take_one(&self.streams, MAX_STREAMS).await.map_err(|fault| fault.of(&self.name))
     }
 
     /// Runs a request that leaves its connection idle.
@@ -140,12 +150,7 @@ impl Server {
 
     /// Also says whether the connection has been used before.
     async fn lease(self: &Arc<Self>) -> Result<(Lease, bool), SourceFault> {
-        let Ok(Ok(vacancy)) = timeout(POOL_WAIT, self.vacancies.clone().acquire_owned()).await
-        else {
-            let cause =
-                format!("all {POOL_SIZE} connections are held by reads that have not ended");
-            return Err(SourceFault::Refused(cause));
-        };
+        let vacancy = take_one(&self.vacancies, POOL_SIZE).await?;
         let pooled = self.idle().pop();
         let is_reused = pooled.is_some();
         let session = match pooled {
@@ -178,4 +183,15 @@ impl Server {
         }
         fallback.ok_or_else(|| SourceFault::Unreachable(causes.join("; ")))
     }
+}
+
+async fn take_one(
+    permits: &Arc<Semaphore>,
+    of: usize,
+) -> Result<OwnedSemaphorePermit, SourceFault> {
+    let permit =
+        timeout(POOL_WAIT, permits.clone().acquire_owned()).await.ok().and_then(Result::ok);
+    permit.ok_or_else(|| {
+        SourceFault::Refused(format!("all {of} connections are held by reads that have not ended"))
+    })
 }
