@@ -2,11 +2,11 @@
 
 use std::{
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use notaql_runtime::catalog::Stamp;
 use tokio::time::sleep;
 
 use crate::config::Config;
@@ -14,10 +14,7 @@ use crate::config::Config;
 const POLL: Duration = Duration::from_millis(400);
 
 /// Each file, as it was just before it was last read.
-pub struct Edits(Vec<(PathBuf, Stamp)>);
-
-/// The inode, its size and its change time, if the file exists.
-type Stamp = Option<(u64, u64, i64, i64)>;
+pub struct Edits(Vec<(PathBuf, Option<Stamp>)>);
 
 impl Edits {
     pub fn of(file: &Path) -> Self {
@@ -45,6 +42,6 @@ impl Edits {
     }
 }
 
-fn stamp(file: &Path) -> Stamp {
-    fs::metadata(file).ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
+fn stamp(file: &Path) -> Option<Stamp> {
+    fs::metadata(file).ok().as_ref().map(Stamp::of)
 }

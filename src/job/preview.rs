@@ -9,7 +9,10 @@ use futures::{
 use indicatif::HumanCount;
 use notaql_language::{Diagnostic, Diagnostics, Sampling, Script, Span};
 use notaql_model::{Claim, Query};
-use notaql_runtime::{Call, Limits, ReadError, Views, catalog::Environment};
+use notaql_runtime::{
+    Binding, Call, Limits, ReadError, Views,
+    catalog::{Environment, cycle},
+};
 use notaql_source::Store;
 use serde::Serialize;
 use tokio::time::timeout;
@@ -89,6 +92,13 @@ impl Previewer {
         };
         let span = self.job.script.outputs().next().map(|it| it.span).unwrap_or_default();
         let own = self.file.name.as_str();
+        for (input, binding) in self.job.script.inputs().iter().zip(&self.job.bindings) {
+            if let Binding::View(view) = binding
+                && view.depends_on(own)
+            {
+                self.refusals.push(cycle(input.span, view.name(), own));
+            }
+        }
         if let Some(rival) = views.all().find(|it| it.name() != own && it.claim().overlaps(&claim))
         {
             let (name, theirs) = (rival.name(), rival.claim());

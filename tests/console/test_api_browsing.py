@@ -8,6 +8,7 @@ import pytest
 
 from harness import documents_examined
 from harness.api import Api, Refused
+from harness.jobs import mongo, step
 
 ORDERS = "mongodb(db <- 'shop', collection <- 'orders')"
 ROWS = 12_000
@@ -282,6 +283,19 @@ def test_a_view_to_be_has_the_faults_of_its_claim(api, gateway, orders, spending
     assert api.post("/check", script=to_file)["errors"] == []
     in_place = f"IN-ENGINE: {ORDERS}, OUT-ENGINE: {ORDERS}, OUT.a <- 1"
     assert "holds physical data under mongodb shop.orders" in errors("/preview", in_place)
+
+
+def test_a_cycle_shows_before_the_view_is_saved(api, gateway, orders):
+    def copy(source, target):
+        return step(mongo(source), mongo(target), "OUT._id <- IN._id")
+
+    for source, name in [("orders", "a"), ("a", "b"), ("b", "c")]:
+        gateway.define(name, copy(source, name))
+    [error] = api.post("/check", script=copy("c", "a"), view="a", as_view=True)["errors"]
+    assert error["message"] == "views may not form a cycle: `c` depends on `a`"
+    refused = gateway.cli("define", "a", "-", "--replace", stdin=copy("c", "a"))
+    assert error["message"] in refused.stderr
+    assert api.post("/check", script=copy("a", "c"), view="c", as_view=True)["errors"] == []
 
 
 def test_previews_obey_the_limits_of_views(start_gateway, mongod, large):

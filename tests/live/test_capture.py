@@ -75,6 +75,36 @@ def test_a_listener_without_an_upstream_reads_the_copy_alike(start_gateway, repl
     wait_until(lambda: "paused" in str(pipeline.hget("u:1", "n").execute(False)[0]), "the pause")
 
 
+@pytest.mark.parametrize("has_upstream", [True, False])
+def test_a_set_that_has_been_read_still_follows_its_source(
+    start_gateway, replica, redis_server, has_upstream
+):
+    sources = {"mongodb": replica, "redis": redis_server}
+    gateway = start_gateway(sources=sources, listeners={"redis": "redis" if has_upstream else None})
+    games, real = replica.client().shop.games, redis_server.client()
+    games.insert_many([{"who": "ann", "n": 3}, {"who": "bo", "n": 2}])
+    mappings = "OUT._k <- 'board', OUT.$(IN.who) <- SUM(IN.n)"
+    gateway.define_live("v", step(mongo("games"), "redis(type <- 'zset')", mappings))
+    real.zadd("real", {"ann": 3, "bo": 2})
+    redis = gateway.redis.client()
+
+    def agrees():
+        def read():
+            return redis.zrange("board", 0, -1, withscores=True), redis.exists("board")
+
+        expected = real.zrange("real", 0, -1, withscores=True), real.exists("real")
+        eventually(lambda: from_the_copy(gateway, "v", read), expected)
+
+    agrees()
+    games.insert_one({"who": "bo", "n": 5})
+    real.zincrby("real", 5, "bo")
+    agrees()
+    games.delete_many({})
+    real.delete("real")
+    agrees()
+    assert gateway.metric("records_read_total", "v") == 0
+
+
 def test_a_copy_answers_every_query_as_the_sources_do(gateway, mongod):
     keys = [1, 2.5, "a", None, {"a": 1, "b": 2}, [1, 7]]
     mongod.client().shop.users.insert_many([{"k": key, "n": n} for n, key in enumerate(keys)])

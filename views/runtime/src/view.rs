@@ -3,7 +3,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Instant};
 use bytes::Bytes;
 use notaql_language::{Diagnostics, Script};
 use notaql_model::{
-    Claim, Location, Name, Object, Query, StoreKind, Value, hbase, redis::RedisType,
+    Claim, Location, Name, Query, StoreKind, hbase,
+    redis::{Entry, RedisType},
 };
 use notaql_planner::Cap;
 
@@ -143,18 +144,25 @@ impl View {
         })
     }
 
-    /// A Redis view's record, if its copy may answer. No limit could stop so short a read.
-    pub fn get_from_copy(&self, key: &Bytes) -> Option<Option<Object>> {
+    /// Whether it reads the view of this name, itself or through other views.
+    pub fn depends_on(&self, name: &str) -> bool {
+        let mut inputs = self.relation.bindings.iter().filter_map(Binding::view);
+        inputs.any(|view| view.name() == name || view.depends_on(name))
+    }
+
+    /// Those of a Redis view's keys, if its copy may answer. No limit could stop so short a read.
+    pub fn entries_in_copy(&self, keys: &[Bytes]) -> Option<Vec<Option<Arc<Entry>>>> {
         let (live, start) = (self.live.as_ref()?, Instant::now());
-        let record = live.get(Value::string_or_binary(key.clone()))?;
+        let entries = live.entries(keys, self.redis_type())?;
         self.note_live_answer();
         self.guard.note_success();
         if let Some(observer) = self.guard.observer.get() {
             observer.view().requests.add(1);
             observer.view().note_duration(start.elapsed());
-            observer.all().for_each(|it| it.records_returned.add(record.is_some().into()));
+            let returned = entries.iter().flatten().count() as u64;
+            observer.all().for_each(|it| it.records_returned.add(returned));
         }
-        Some(record)
+        Some(entries)
     }
 
     /// `None` leaves the query to the sources.

@@ -164,6 +164,9 @@ fn address(view: &Arc<View>) -> usize {
 }
 
 async fn look_up(view: &Arc<View>, keys: Vec<Bytes>, call: &Call) -> Result<Entries, ReadError> {
+    if let Some(entries) = view.entries_in_copy(&keys) {
+        return Ok(entries.into_iter().flatten().map(|entry| (entry.key.clone(), entry)).collect());
+    }
     let filter = Filter::strict(Path::attribute(KEY), Test::Text(keys.into_iter().collect()));
     let mut batches = view.read(Query::matching(filter), call).await?;
     let mut entries = Entries::default();

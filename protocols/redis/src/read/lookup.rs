@@ -140,7 +140,7 @@ impl Lookup {
         let mut previous = None;
         for (entry, _) in entries.iter_mut().zip(&self.keys).filter(|(_, key)| key.is_physical()) {
             *entry = match values.next() {
-                Some(value) => value?.map(Entry::physical),
+                Some(value) => value?.map(Entry::physical).map(Arc::new),
                 // To intersect with the set once more changes nothing, as with the others to skip it.
                 None => previous.filter(|_| self.command.starts_with("sinter")),
             };

@@ -13,7 +13,7 @@ pub mod rights;
 mod selection;
 mod trust;
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{ops::ControlFlow, slice, sync::Arc};
 
 use notaql_model::StoreKind;
 use notaql_runtime::View;
@@ -23,9 +23,7 @@ pub use batch::Batch;
 pub use cursors::Cursors;
 pub use trust::Trust;
 
-use crate::{
-    commands::Command, error::Error, line::Commands, resp::Request, route::Keyspace, values::Entry,
-};
+use crate::{commands::Command, error::Error, line::Commands, resp::Request, route::Keyspace};
 use answer::Found;
 use listing::Listing;
 use lookup::{Key, Lookup};
@@ -67,15 +65,15 @@ impl Read {
 
     /// One key of a live view's copy needs no batch, unless an upstream must judge the read.
     pub fn try_at_once(self) -> ControlFlow<Outcome, Self> {
-        let entry = match self.keys() {
-            [Key::Claimed(view, key)] if self.commands.count() == 0 => view
-                .get_from_copy(key)
-                .map(|record| Entry::served(&record?, view.redis_type()).map(Arc::new)),
+        let entries = match self.keys() {
+            [Key::Claimed(view, key)] if self.commands.count() == 0 => {
+                view.entries_in_copy(slice::from_ref(key))
+            }
             _ => None,
         };
-        match (entry, self) {
-            (Some(entry), Self { kind: Kind::Lookup(lookup), shares, .. }) => {
-                let answer = Answer { found: Ok(Found::Entries(lookup, vec![entry])), shares };
+        match (entries, self) {
+            (Some(entries), Self { kind: Kind::Lookup(lookup), shares, .. }) => {
+                let answer = Answer { found: Ok(Found::Entries(lookup, entries)), shares };
                 ControlFlow::Break(Outcome { answer, frames: Vec::new() })
             }
             (_, read) => ControlFlow::Continue(read),

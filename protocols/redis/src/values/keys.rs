@@ -1,9 +1,9 @@
 //! The commands that read a key of any type.
 
 use bytes::Bytes;
-use notaql_model::redis::Stored;
+use notaql_model::redis::{Stored, is_intset};
 
-use super::{Entry, Operands, Reader, operands::is_intset};
+use super::{Entry, Operands, Reader};
 use crate::{
     error::Error,
     resp::{Reply, integer},

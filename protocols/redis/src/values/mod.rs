@@ -22,7 +22,8 @@ mod strings;
 
 use std::ops::Range;
 
-pub use operands::{Entry, Operands};
+pub use notaql_model::redis::Entry;
+pub use operands::Operands;
 pub use scan::{ScanOptions, scan_cursor};
 
 use crate::{

@@ -3,47 +3,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use notaql_model::{
-    Object,
-    redis::{RedisType, Stored},
-};
+use notaql_model::redis::{Entry, Stored};
 
 use super::arguments::Words;
 use crate::{
     error::Error,
-    resp::{Protocol, integer, integer_argument},
+    resp::{Protocol, integer_argument},
 };
-
-/// Redis's default for `set-max-intset-entries`.
-const MAX_INTSET_MEMBERS: usize = 512;
-
-/// A key that exists.
-pub struct Entry {
-    pub key: Bytes,
-    pub value: Stored,
-    pub is_json: bool,
-}
-
-impl Entry {
-    pub fn served(record: &Object, view_type: Option<RedisType>) -> Option<Self> {
-        let (key, mut value) = Stored::from_served(record, view_type)?;
-        // Redis promises no order, but gives this one, and applications come to rely on it.
-        if let Stored::Set(members) = &mut value
-            && is_intset(members)
-        {
-            members.sort_by_cached_key(|member| integer(member));
-        }
-        Some(Self { key, value, is_json: view_type == Some(RedisType::Json) })
-    }
-
-    pub fn physical(value: Stored) -> Arc<Self> {
-        Arc::new(Self { key: Bytes::new(), value, is_json: false })
-    }
-}
-
-pub fn is_intset(members: &[Bytes]) -> bool {
-    members.len() <= MAX_INTSET_MEMBERS && members.iter().all(|member| integer(member).is_some())
-}
 
 #[derive(Clone, Copy)]
 pub struct Operands<'a> {

@@ -355,8 +355,7 @@ fn cycle(proposal: &Proposal, name: &Name, node: &Node) -> Option<String> {
     let mut inputs = node.definition.script.inputs().iter().zip(&node.targets);
     inputs.find_map(|(input, target)| match target {
         Ok(Target::View(view)) if leads_back(view) => {
-            let message = format!("views may not form a cycle: `{view}` depends on `{name}`");
-            Some(node.definition.render(Diagnostic::new(input.span, message)))
+            Some(node.definition.render(super::error::cycle(input.span, view, name)))
         }
         _ => None,
     })

@@ -46,17 +46,18 @@ impl Folder {
 
     /// Says whether a script or its settings changed.
     fn refresh_files(&mut self) -> Result<bool, CatalogError> {
-        match self.scripts.refresh().and_then(|changed| Ok(self.settings.refresh()? || changed)) {
+        match self.scripts.entries() {
+            Ok(entries) => Ok(self.scripts.refresh(&entries) | self.settings.refresh(&entries)),
             // A catalog that was never written is empty. One that vanishes is out of reach.
             Err(error) if error.kind() == NotFound && self.scripts.is_empty() => Ok(false),
-            result => result.map_err(CatalogError::io("read the catalog", self.scripts.folder())),
+            Err(error) => Err(CatalogError::io("read the catalog", self.scripts.folder())(error)),
         }
     }
 
     fn refresh_records(&mut self) -> Result<(), CatalogError> {
         self.check_format()?;
-        match self.records.refresh() {
-            Ok(_) => {}
+        match self.records.entries() {
+            Ok(entries) => _ = self.records.refresh(&entries),
             Err(error) if error.kind() == NotFound => self.records.clear(),
             Err(error) => return Err(CatalogError::io("read", self.records.folder())(error)),
         }
@@ -193,11 +194,7 @@ impl Lock {
     }
 
     fn sync(&self, folder: &Path) -> Result<(), CatalogError> {
-        // Only Unix opens a folder as a file.
-        if cfg!(unix) {
-            let synced = File::open(folder).and_then(|folder| folder.sync_all());
-            synced.map_err(CatalogError::io("sync", folder))?;
-        }
-        Ok(())
+        let synced = File::open(folder).and_then(|folder| folder.sync_all());
+        synced.map_err(CatalogError::io("sync", folder))
     }
 }

@@ -6,12 +6,15 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use notaql_model::Name;
 
-use super::text::{TextError, read_text};
+use super::{
+    Stamp,
+    text::{TextError, read_text},
+};
 
 /// Two edits this close together may leave the same timestamp on the coarsest file systems.
 const TIMESTAMP_GRAIN: Duration = Duration::from_secs(2);
@@ -32,29 +35,6 @@ struct Seen {
     stamp_first_seen: Instant,
     /// Whether it was read late enough that any further edit must change the stamp.
     settled: bool,
-}
-
-/// What changes when a file is written or replaced.
-#[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    size: u64,
-    modified: Option<SystemTime>,
-    /// The inode and its change time, which tools that preserve timestamps cannot set.
-    #[cfg(unix)]
-    inode: (u64, i64, i64),
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        #[cfg(unix)]
-        use std::os::unix::fs::MetadataExt;
-        Self {
-            size: metadata.len(),
-            modified: metadata.modified().ok(),
-            #[cfg(unix)]
-            inode: (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
 }
 
 impl Listing {
@@ -82,17 +62,17 @@ impl Listing {
         self.files.clear();
     }
 
-    /// Says whether any file came, went or was written. After an error the old listing stands.
-    pub fn refresh(&mut self) -> io::Result<bool> {
-        let mut found = Vec::new();
-        for entry in fs::read_dir(&self.folder)? {
-            let entry = entry?;
-            if let Some(name) = self.name_of(&entry.file_name().to_string_lossy()) {
-                found.push((name, entry));
-            }
-        }
+    /// All in its folder, which other listings may share.
+    pub fn entries(&self) -> io::Result<Vec<DirEntry>> {
+        fs::read_dir(&self.folder)?.collect()
+    }
+
+    /// Says whether any file came, went or was written.
+    pub fn refresh(&mut self, entries: &[DirEntry]) -> bool {
+        let named = |entry: &DirEntry| self.name_of(&entry.file_name().to_string_lossy());
+        let found = Vec::from_iter(entries.iter().filter_map(|it| Some((named(it)?, it))));
         if found.len() == self.files.len() && found.iter().all(|it| self.is_untouched(it)) {
-            return Ok(false);
+            return false;
         }
         let mut before = std::mem::take(&mut self.files);
         let mut changed = false;
@@ -101,10 +81,10 @@ impl Listing {
             changed |= written;
             self.files.insert(name, seen);
         }
-        Ok(changed || !before.is_empty())
+        changed || !before.is_empty()
     }
 
-    fn is_untouched(&self, (name, entry): &(Name, DirEntry)) -> bool {
+    fn is_untouched(&self, (name, entry): &(Name, &DirEntry)) -> bool {
         // An entry's own metadata needs no walk along its path, but is not that of a link's target.
         let metadata = || match entry.file_type()?.is_symlink() {
             true => fs::metadata(entry.path()),
@@ -155,14 +135,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut listing = Listing::new(folder.path().to_owned(), ".notaql", 100);
         fs::write(listing.path("a"), "one").unwrap();
-        assert!(listing.refresh().unwrap());
-        assert!(!listing.refresh().unwrap());
+        assert!(listing.refresh(&listing.entries().unwrap()));
+        assert!(!listing.refresh(&listing.entries().unwrap()));
 
         fs::write(listing.path("a"), "two").unwrap();
         // As on a file system whose timestamps did not move.
         let stamp = Stamp::of(&fs::metadata(listing.path("a")).unwrap());
         listing.files.get_mut("a").unwrap().stamp = Some(stamp);
-        assert!(listing.refresh().unwrap());
+        assert!(listing.refresh(&listing.entries().unwrap()));
         assert_eq!(listing.files["a"].content, Ok("two".into()));
     }
 }

@@ -18,6 +18,7 @@ mod report;
 mod settings;
 mod shared;
 mod shelf;
+mod stamp;
 pub mod text;
 mod watch;
 
@@ -45,13 +46,14 @@ use self::{
 pub use self::{
     commands::Opened,
     environment::Environment,
-    error::{CatalogError, suggestion},
+    error::{CatalogError, cycle, suggestion},
     folder::HIDDEN,
     link::PAUSED,
     name::{NameError, check as check_name},
     report::{Report, State},
     settings::Settings,
     shared::Sharing,
+    stamp::Stamp,
     watch::{Rebinder, Watcher},
 };
 use crate::Views;

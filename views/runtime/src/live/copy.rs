@@ -1,9 +1,16 @@
 //! The records of a live view.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, OnceLock},
+};
 
+use bytes::Bytes;
 use foldhash::fast::RandomState;
-use notaql_model::{Condition, Filter, Name, Object, Ordered, Query, Rules, Test, Value};
+use notaql_model::{
+    Condition, Filter, Name, Object, Ordered, Query, Rules, Test, Value,
+    redis::{Entry, RedisType},
+};
 
 use super::{Delta, Id};
 
@@ -14,9 +21,15 @@ pub(super) struct Copy {
     /// The keys are strings, or binary where they are not UTF-8.
     has_text_keys: bool,
     records: BTreeMap<Id, Object>,
-    by_key: HashMap<Ordered, Object, RandomState>,
+    by_key: HashMap<Ordered, Keyed, RandomState>,
     /// MongoDB's rules find such a key by its elements, which the index cannot.
     array_keys: usize,
+}
+
+struct Keyed {
+    record: Object,
+    /// Made by the first Redis read, so that the next need not sort a large set again.
+    entry: OnceLock<Option<Arc<Entry>>>,
 }
 
 impl Copy {
@@ -45,13 +58,16 @@ impl Copy {
             self.records.insert(id.clone(), new.clone());
             if let Some(key) = self.key_of(new) {
                 self.array_keys += is_array(key);
-                self.by_key.insert(Ordered(key.clone()), new.clone());
+                let keyed = Keyed { record: new.clone(), entry: OnceLock::new() };
+                self.by_key.insert(Ordered(key.clone()), keyed);
             }
         }
     }
 
-    pub fn get(&self, key: Value) -> Option<Object> {
-        self.by_key.get(&Ordered(key)).cloned()
+    pub fn entry(&self, key: &Bytes, view_type: Option<RedisType>) -> Option<Arc<Entry>> {
+        let Keyed { record, entry } =
+            self.by_key.get(&Ordered(Value::string_or_binary(key.clone())))?;
+        entry.get_or_init(|| Entry::served(record, view_type).map(Arc::new)).clone()
     }
 
     /// At least the records that the query asks for, and whether they are just its answer.
@@ -76,7 +92,7 @@ impl Copy {
     fn look_up(&self, filter: &Filter) -> Option<Vec<Object>> {
         let Filter::Is(Condition { path, rules, test }) = filter else { return None };
         self.key.as_ref().filter(|key| path.is(key) && self.array_keys == 0)?;
-        let find = |key: Value| self.get(key);
+        let find = |key: Value| Some(self.by_key.get(&Ordered(key))?.record.clone());
         let is_plain = |value: &Value| {
             !value.is_null() && (*rules == Rules::MongoDb || value.as_object().is_none())
         };

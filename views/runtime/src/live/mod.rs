@@ -16,13 +16,17 @@ mod upkeep;
 
 use std::{
     sync::{
-        PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+        Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
 
-use notaql_model::{Object, Query, Value};
+use bytes::Bytes;
+use notaql_model::{
+    Object, Query,
+    redis::{self, RedisType},
+};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Notify, time::timeout};
 
@@ -144,9 +148,13 @@ impl Live {
         self.if_fresh(|copy| copy.candidates(query))
     }
 
-    /// The record with this key, if the copy may answer.
-    pub(crate) fn get(&self, key: Value) -> Option<Option<Object>> {
-        self.if_fresh(|copy| copy.get(key))
+    /// One for each key of a Redis view, if the copy may answer.
+    pub(crate) fn entries(
+        &self,
+        keys: &[Bytes],
+        view_type: Option<RedisType>,
+    ) -> Option<Vec<Option<Arc<redis::Entry>>>> {
+        self.if_fresh(|copy| keys.iter().map(|key| copy.entry(key, view_type)).collect())
     }
 
     /// Of all records, if the copy may answer.

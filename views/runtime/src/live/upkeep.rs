@@ -138,7 +138,9 @@ impl Keeper {
 
     async fn track(&self) -> Result<Infallible, ReadError> {
         let mut tracker = Tracker::new(self.view.relation(), &self.live.tracking).await?;
-        let footprint = |record: &Object| RECORD_BYTES + record.footprint();
+        // A Redis view also keeps each record in the form that its commands read.
+        let forms = if self.view.claim().store_kind() == StoreKind::Redis { 2 } else { 1 };
+        let footprint = |record: &Object| RECORD_BYTES + forms * record.footprint();
         loop {
             let (news, deltas) = tracker.next().await?.unzip();
             let deltas = deltas.unwrap_or_default();

@@ -2,9 +2,12 @@
 //!
 //! A record read from Redis, or served by a Redis view, is `{_k, _v}`.
 
+mod entry;
+
 use bytes::Bytes;
 use indexmap::{IndexMap, IndexSet};
 
+pub use self::entry::{Entry, integer, is_intset};
 use crate::{CellTypeError, CellTypes, Name, Object, Value, json, location::Keyspace, object};
 
 pub const KEY: &str = "_k";
