@@ -92,7 +92,7 @@ class TlsPostgres(Postgres):
 
     def __init__(self, folder: Path, *, identity: Identity, login: Login) -> None:
         files = ["--ssl_cert_file=crt", "--ssl_key_file=key", "--ssl_ca_file=ca"]
-        super().__init__(folder, login=login, options=["--ssl=on", *files])
+        super().__init__(folder, login=login, options=["--ssl=on", "--wal_level=logical", *files])
         self.identity = identity
 
     def _create_cluster(self) -> None:

@@ -9,6 +9,8 @@ from pymongo.errors import OperationFailure
 from pymongo.read_concern import ReadConcern
 
 from harness import frozen, wait_until
+from harness.catalog import listing
+from harness.jobs import eventually
 from testbed.clusters import ReplicaSet, ShardedCluster
 
 pytestmark = pytest.mark.timeout(300)
@@ -159,6 +161,35 @@ def test_the_copies_that_a_moved_range_leaves_behind_are_not_read(serve, sharded
         views = serve(url, moved=script("moved", "SUM(IN.n)"))
         assert by_id(views.moved.find()) == things
         assert views.moved.count_documents({}) == 300
+
+
+def test_a_live_view_follows_all_shards_through_a_moved_range(start_gateway, sharded):
+    client = sharded.router.client()
+    things = client.shop.followed
+    client.admin.command("shardCollection", "shop.followed", key={"_id": 1})
+    things.insert_many({"_id": n, "n": 1} for n in range(200))
+    sources = {"stock": f"{sharded.router.url}/?{PATIENT}"}
+    gateway = start_gateway(sources=sources, listeners={"mongodb": None})
+    gateway.define_live("followed", script("followed"), "--max-lag=1h")
+    view = gateway.mongodb.client().views.followed
+    things.update_one({"_id": 150}, {"$inc": {"n": 1}})
+    move = {"min": {"_id": 100}, "toShard": "other", "waitForDelete": True}
+    client.admin.command("moveRange", "shop.followed", **move)
+    things.update_many({"_id": {"$in": [1, 150]}}, {"$inc": {"n": 1}})
+    things.delete_many({"_id": {"$in": [2, 151]}})
+    things.insert_many([{"_id": -1, "n": 7}, {"_id": 500, "n": 8}])
+    eventually(lambda: by_id(view.find()), by_id(things.find()))
+    assert gateway.metric("records_read_total", "followed") == 0
+    assert listing(gateway)["followed"]["live"]["inputs"][0]["capture"] == "change_stream"
+
+
+def test_shards_that_may_repeat_an_id_are_compared_by_snapshots(start_gateway, sharded):
+    sources = {"stock": f"{sharded.router.url}/?{PATIENT}"}
+    gateway = start_gateway(sources=sources, listeners={"mongodb": None})
+    gateway.define_live("sums", script("by_region", "SUM(IN.n)"))
+    assert gateway.mongodb.client().views.by_region.find_one({"_id": 7}) == {"_id": 7, "n": 2}
+    assert gateway.metric("records_read_total", "sums") == 0
+    eventually(lambda: "not sharded by `_id`" in gateway.cli("list").check(), True)
 
 
 def test_a_shard_that_is_down_fails_the_reads_that_need_it(serve, sharded):

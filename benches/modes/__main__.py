@@ -4,9 +4,15 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benches.modes import copying, live
+from benches.modes import copying, live, reads
 
-BENCHMARKS = {"copy": copying.copy, "lag": live.lag, "change": live.change, "reads": live.reads}
+BENCHMARKS = {
+    "copy": copying.copy,
+    "lag": live.lag,
+    "change": live.change,
+    "idle": live.idle,
+    "reads": reads.reads,
+}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(BENCHMARKS)

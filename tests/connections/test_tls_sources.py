@@ -9,6 +9,7 @@ import redis
 from pymongo.errors import PyMongoError
 
 from harness import Login, RedisServer, wait_until
+from harness.jobs import documents, eventually, mongo, step, table
 from harness.mongodb import copying_view, until_lean
 from testbed.clusters import RedisCluster, Sentinel
 from testbed.process import HOST
@@ -155,6 +156,30 @@ def test_postgres_is_in_the_clear_only_where_its_url_allows(read, servers, postg
     assert read(f"{postgres.url}?sslmode=prefer").values == ["clear"]
     for option in ("sslmode=require", "sslrootcert=ca.crt", "ssl=true"):
         assert "server does not support TLS" in read(f"{postgres.url}?{option}").stderr
+
+
+@pytest.mark.parametrize(
+    ("login", "options"),
+    [
+        ("ann:s3cret", ""),
+        ("ann:s3cret", "&sslnegotiation=direct"),
+        ("by_certificate", "&sslcert={0}/by_certificate.crt&sslkey={0}/by_certificate.key"),
+    ],
+    ids=["password", "direct", "certificate"],
+)
+def test_postgres_is_followed_over_tls(start_gateway, servers, pki, login, options):
+    database = servers.postgres.client()
+    database.execute("DROP TABLE IF EXISTS followed; CREATE TABLE followed (id int PRIMARY KEY)")
+    url = f"postgres://{login}@{servers.postgres.address}/postgres?sslmode=verify-full"
+    url += f"&sslrootcert={pki.ca}{options.format(pki.folder)}"
+    gateway = start_gateway(sources={"stock": url}, listeners={"mongodb": None})
+    script = step(table("followed"), mongo("v"), "OUT._id <- IN.id")
+    gateway.define_live("v", script, "--max-lag=1h")
+    database.execute("INSERT INTO followed VALUES (1)")
+    eventually(lambda: documents(gateway.mongodb.client().shop.v), [{"_id": 1}])
+    assert gateway.metric("records_read_total", "v") == 0
+    senders = "SELECT ssl FROM pg_stat_replication JOIN pg_stat_ssl USING (pid)"
+    eventually(lambda: database.execute(senders).fetchall(), [(True,)])
 
 
 def test_an_abandoned_query_is_cancelled_over_tls(start_gateway, servers, pki):

@@ -44,7 +44,7 @@ mod tests {
     use super::*;
     use crate::{advisor::Churn, live::MaxLag, statistics::Usage};
 
-    /// The seconds at which it switches, given the reads in each. A copy costs 13 ms a second.
+    /// The seconds at which it switches, given the reads in each. A copy costs 25 ms a second.
     fn switches(reads: impl Iterator<Item = f64>) -> Vec<u64> {
         let (mut governor, start) = (Governor::default(), Instant::now());
         let input = Churn {
@@ -78,6 +78,6 @@ mod tests {
     fn a_load_that_swings_switches_it_at_most_once() {
         assert_eq!(switches(phases(&[(2, 100.0), (2, 1.0)]).cycle().take(1000)), [0; 0]);
         assert_eq!(switches(phases(&[(30, 100.0), (30, 1.0)]).cycle().take(1000)), [3]);
-        assert_eq!(switches(phases(&[(100, 27.0), (100, 14.0)]).cycle().take(1000)), [3]);
+        assert_eq!(switches(phases(&[(100, 51.0), (100, 26.0)]).cycle().take(1000)), [3]);
     }
 }

@@ -18,6 +18,8 @@ const CHANGE_MS: f64 = 0.1;
 const SNAPSHOT_RECORD_MS: f64 = 0.003;
 /// For each second in which an input is followed.
 const FOLLOWING_MS: f64 = 3.0;
+/// The same where its source is asked for news many times a second.
+const POLLING_MS: f64 = 15.0;
 /// Stands in for a virtual read where none has been measured.
 const LOOKUP_MS: f64 = 0.2;
 /// A copy must save this many times its cost, as it also takes memory and lags.
@@ -108,7 +110,11 @@ fn live_cost(
             ));
         }
         let changes = input.changes_per_second.filter(|_| input.capture != Capture::Snapshots);
-        Ok(FOLLOWING_MS + snapshot / period + changes.unwrap_or(0.0) * CHANGE_MS)
+        let following = match input.capture {
+            Capture::KeyspaceNotifications | Capture::Snapshots => FOLLOWING_MS,
+            Capture::ChangeStream | Capture::LogicalReplication | Capture::Timestamp => POLLING_MS,
+        };
+        Ok(following + snapshot / period + changes.unwrap_or(0.0) * CHANGE_MS)
     };
     inputs.iter().map(cost).sum()
 }
