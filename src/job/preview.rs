@@ -1,6 +1,6 @@
 //! What the editor shows of a script: its faults, its output over samples, and its plan.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::{
     TryStreamExt,
@@ -11,7 +11,7 @@ use notaql_language::{Diagnostic, Diagnostics, Sampling, Script, Span};
 use notaql_model::{Claim, Query};
 use notaql_runtime::{
     Binding, Call, Limits, ReadError, Views,
-    catalog::{Environment, cycle},
+    catalog::{Environment, Report, cycle},
 };
 use notaql_source::Store;
 use serde::Serialize;
@@ -85,7 +85,12 @@ impl Previewer {
     }
 
     /// Also looks for what would keep the script from being served.
-    pub fn for_view(mut self, environment: &Environment, views: &Views) -> Self {
+    pub fn for_view(
+        mut self,
+        environment: &Environment,
+        views: &Views,
+        reports: &[Report],
+    ) -> Self {
         let claim = match self.job.script.claim() {
             Ok(claim) => claim,
             Err(faults) => return Self { refusals: faults.iter().cloned().collect(), ..self },
@@ -94,7 +99,7 @@ impl Previewer {
         let own = self.file.name.as_str();
         for (input, binding) in self.job.script.inputs().iter().zip(&self.job.bindings) {
             if let Binding::View(view) = binding
-                && view.depends_on(own)
+                && depends_on(view.name(), own, reports)
             {
                 self.refusals.push(cycle(input.span, view.name(), own));
             }
@@ -254,4 +259,16 @@ impl Previewer {
         };
         (!parts.is_empty()).then(|| format!("From a sample: {}.{caveat}", parts.join(", and ")))
     }
+}
+
+/// It goes by the reports, since a view that is paused or broken is bound to no inputs.
+fn depends_on(view: &str, other: &str, reports: &[Report]) -> bool {
+    let (mut seen, mut ahead) = (BTreeSet::new(), vec![view]);
+    while let Some(view) = ahead.pop() {
+        if seen.insert(view) {
+            let report = reports.iter().find(|report| report.name == view);
+            ahead.extend(report.into_iter().flat_map(|it| &it.inputs.1).map(|it| it.as_str()));
+        }
+    }
+    seen.contains(other)
 }

@@ -8,7 +8,7 @@ import pytest
 
 from harness import documents_examined
 from harness.api import Api, Refused
-from harness.jobs import mongo, step
+from harness.jobs import eventually, mongo, step
 
 ORDERS = "mongodb(db <- 'shop', collection <- 'orders')"
 ROWS = 12_000
@@ -291,6 +291,8 @@ def test_a_cycle_shows_before_the_view_is_saved(api, gateway, orders):
 
     for source, name in [("orders", "a"), ("a", "b"), ("b", "c")]:
         gateway.define(name, copy(source, name))
+    gateway.cli("pause", "b").check()
+    eventually(lambda: api.get("/views/b")["state"], "paused")
     [error] = api.post("/check", script=copy("c", "a"), view="a", as_view=True)["errors"]
     assert error["message"] == "views may not form a cycle: `c` depends on `a`"
     refused = gateway.cli("define", "a", "-", "--replace", stdin=copy("c", "a"))

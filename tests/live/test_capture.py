@@ -71,6 +71,9 @@ def test_a_listener_without_an_upstream_reads_the_copy_alike(start_gateway, repl
     ]
     pipeline = redis.pipeline(transaction=False)
     assert [pipeline.hget(key, "n") for key in keys][-1].execute() == ["5", "6", None]
+    returned = gateway.metric("records_returned_total", "v")
+    assert redis.exists("u:1", "u:1", "u:2") == 2
+    assert gateway.metric("records_returned_total", "v") == returned + 1
     gateway.cli("pause", "v").check()
     wait_until(lambda: "paused" in str(pipeline.hget("u:1", "n").execute(False)[0]), "the pause")
 

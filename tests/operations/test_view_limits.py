@@ -64,16 +64,19 @@ def test_a_deadline_ends_a_query_and_its_sources(serve, postgres):
 def test_idle_cursors_leave_postgres_to_lookups_and_counts(serve, postgres, background):
     gateway = serve()
     wide = define_wide(gateway, postgres)
-    cursors = [wide.find(batch_size=2) for _ in range(32)]
-    assert all(next(cursor) for cursor in cursors)
+    cursors = [wide.find(batch_size=2) for _ in range(40)]
+    assert all(next(cursor) for cursor in cursors[:32])
     busy = "SELECT count(*) FROM pg_locks WHERE relation = 'wide'::regclass"
     assert postgres.client().execute(busy).fetchone() == (32,)
-    scan = background(lambda: len(list(wide.find())))
+    # They would take all the other connections, if they could.
+    asked = gateway.metric("requests_total", "wide")
+    waiting = [background(next, cursor) for cursor in cursors[32:]]
+    wait_until(lambda: gateway.metric("requests_total", "wide") == asked + 8, "the scans")
     assert wide.find_one({"_id": 7})["_id"] == 7
     assert wide.estimated_document_count() == WIDE_ROWS
-    assert not scan.done()
-    cursors[0].close()
-    assert scan.result() == WIDE_ROWS
+    for cursor in cursors[:8]:
+        cursor.close()
+    assert all(it.result() for it in waiting)
 
 
 def test_concurrency(serve, postgres, background):

@@ -96,9 +96,10 @@ impl Shared {
     ) -> Result<Result<Previewer, Checked>, Error> {
         let environment = &self.common.config.get().environment;
         let file = ScriptFile::posted(script, view, environment)?;
-        let views = self.common.runtime.views();
+        let (views, reports) = (self.common.runtime.views(), self.common.runtime.reports());
         let previewer = Previewer::new(file, environment, &views);
-        Ok(previewer.map(|it| if as_view { it.for_view(environment, &views) } else { it }))
+        Ok(previewer
+            .map(|it| if as_view { it.for_view(environment, &views, &reports) } else { it }))
     }
 }
 

@@ -1,10 +1,11 @@
-use std::{collections::BTreeSet, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, slice, sync::Arc, time::Instant};
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use notaql_language::{Diagnostics, Script};
 use notaql_model::{
-    Claim, Location, Name, Query, StoreKind, hbase,
-    redis::{Entry, RedisType},
+    Claim, Filter, Location, Name, Path, Query, StoreKind, Test, TextSet, hbase,
+    redis::{Entry, KEY, RedisType},
 };
 use notaql_planner::Cap;
 
@@ -144,25 +145,42 @@ impl View {
         })
     }
 
-    /// Whether it reads the view of this name, itself or through other views.
-    pub fn depends_on(&self, name: &str) -> bool {
-        let mut inputs = self.relation.bindings.iter().filter_map(Binding::view);
-        inputs.any(|view| view.name() == name || view.depends_on(name))
-    }
-
-    /// Those of a Redis view's keys, if its copy may answer. No limit could stop so short a read.
-    pub fn entries_in_copy(&self, keys: &[Bytes]) -> Option<Vec<Option<Arc<Entry>>>> {
+    /// One key of a Redis view, if its copy may answer. No limit could stop so short a read.
+    pub fn entry_in_copy(&self, key: &Bytes) -> Option<Option<Arc<Entry>>> {
         let (live, start) = (self.live.as_ref()?, Instant::now());
-        let entries = live.entries(keys, self.redis_type())?;
+        let entry =
+            live.get(slice::from_ref(key))?.pop().and_then(|it| it.entry(self.redis_type()));
         self.note_live_answer();
         self.guard.note_success();
         if let Some(observer) = self.guard.observer.get() {
             observer.view().requests.add(1);
             observer.view().note_duration(start.elapsed());
-            let returned = entries.iter().flatten().count() as u64;
-            observer.all().for_each(|it| it.records_returned.add(returned));
+            observer.all().for_each(|it| it.records_returned.add(entry.is_some().into()));
         }
-        Some(entries)
+        Some(entry)
+    }
+
+    /// Those of a Redis view's keys that exist.
+    pub async fn entries(&self, keys: TextSet, call: &Call) -> Result<Vec<Arc<Entry>>, ReadError> {
+        let view_type = self.redis_type();
+        if let Some(found) = self.live.as_ref().and_then(|live| live.get(&keys)) {
+            let (mut progress, _) = Progress::begin(&self.guard, [], call);
+            let made = async || {
+                self.note_live_answer();
+                Ok(Vec::from_iter(found.iter().filter_map(|it| it.entry(view_type))))
+            };
+            let entries = progress.take_turn(made).await?;
+            progress.note_returned(entries.len());
+            return Ok(entries);
+        }
+        let filter = Filter::strict(Path::attribute(KEY), Test::Text(keys));
+        let (mut batches, mut entries) =
+            (self.read(Query::matching(filter), call).await?, Vec::new());
+        while let Some(records) = batches.try_next().await? {
+            entries
+                .extend(records.iter().filter_map(|it| Entry::served(it, view_type)).map(Arc::new));
+        }
+        Ok(entries)
     }
 
     /// `None` leaves the query to the sources.

@@ -5,11 +5,7 @@ use std::{pin::pin, sync::Arc};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use futures::{
-    TryStreamExt,
-    future::{Either, join_all, select},
-};
-use notaql_model::{Filter, Path, Query, Test, redis::KEY};
+use futures::future::{Either, join_all, select};
 use notaql_runtime::{Call, ReadError, View};
 
 use super::{
@@ -164,15 +160,6 @@ fn address(view: &Arc<View>) -> usize {
 }
 
 async fn look_up(view: &Arc<View>, keys: Vec<Bytes>, call: &Call) -> Result<Entries, ReadError> {
-    if let Some(entries) = view.entries_in_copy(&keys) {
-        return Ok(entries.into_iter().flatten().map(|entry| (entry.key.clone(), entry)).collect());
-    }
-    let filter = Filter::strict(Path::attribute(KEY), Test::Text(keys.into_iter().collect()));
-    let mut batches = view.read(Query::matching(filter), call).await?;
-    let mut entries = Entries::default();
-    while let Some(records) = batches.try_next().await? {
-        let served = records.iter().filter_map(|record| Entry::served(record, view.redis_type()));
-        entries.extend(served.map(|entry| (entry.key.clone(), Arc::new(entry))));
-    }
-    Ok(entries)
+    let entries = view.entries(keys.into_iter().collect(), call).await?;
+    Ok(entries.into_iter().map(|entry| (entry.key.clone(), entry)).collect())
 }

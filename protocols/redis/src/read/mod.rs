@@ -13,7 +13,7 @@ pub mod rights;
 mod selection;
 mod trust;
 
-use std::{ops::ControlFlow, slice, sync::Arc};
+use std::{ops::ControlFlow, sync::Arc};
 
 use notaql_model::StoreKind;
 use notaql_runtime::View;
@@ -65,15 +65,13 @@ impl Read {
 
     /// One key of a live view's copy needs no batch, unless an upstream must judge the read.
     pub fn try_at_once(self) -> ControlFlow<Outcome, Self> {
-        let entries = match self.keys() {
-            [Key::Claimed(view, key)] if self.commands.count() == 0 => {
-                view.entries_in_copy(slice::from_ref(key))
-            }
+        let entry = match self.keys() {
+            [Key::Claimed(view, key)] if self.commands.count() == 0 => view.entry_in_copy(key),
             _ => None,
         };
-        match (entries, self) {
-            (Some(entries), Self { kind: Kind::Lookup(lookup), shares, .. }) => {
-                let answer = Answer { found: Ok(Found::Entries(lookup, entries)), shares };
+        match (entry, self) {
+            (Some(entry), Self { kind: Kind::Lookup(lookup), shares, .. }) => {
+                let answer = Answer { found: Ok(Found::Entries(lookup, vec![entry])), shares };
                 ControlFlow::Break(Outcome { answer, frames: Vec::new() })
             }
             (_, read) => ControlFlow::Continue(read),

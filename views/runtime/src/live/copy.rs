@@ -5,14 +5,16 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use bytes::Bytes;
 use foldhash::fast::RandomState;
 use notaql_model::{
     Condition, Filter, Name, Object, Ordered, Query, Rules, Test, Value,
-    redis::{Entry, RedisType},
+    redis::{Entry, RedisType, VALUE},
 };
 
 use super::{Delta, Id};
+
+/// Roughly what a record takes in the copy's tables.
+const RECORD_BYTES: usize = 200;
 
 #[derive(Default)]
 pub(super) struct Copy {
@@ -21,15 +23,30 @@ pub(super) struct Copy {
     /// The keys are strings, or binary where they are not UTF-8.
     has_text_keys: bool,
     records: BTreeMap<Id, Object>,
-    by_key: HashMap<Ordered, Keyed, RandomState>,
+    by_key: HashMap<Ordered, Arc<Keyed>, RandomState>,
     /// MongoDB's rules find such a key by its elements, which the index cannot.
     array_keys: usize,
 }
 
-struct Keyed {
+pub(crate) struct Keyed {
     record: Object,
     /// Made by the first Redis read, so that the next need not sort a large set again.
     entry: OnceLock<Option<Arc<Entry>>>,
+}
+
+impl Keyed {
+    /// The first call may take long, so it is not for under the copy's lock.
+    pub fn entry(&self, view_type: Option<RedisType>) -> Option<Arc<Entry>> {
+        self.entry.get_or_init(|| Entry::served(&self.record, view_type).map(Arc::new)).clone()
+    }
+
+    /// Roughly what a record takes in the copy. A string's entry shares its bytes.
+    pub fn footprint(record: &Object, is_for_redis: bool) -> usize {
+        let is_collection = |value: &&Value| matches!(value, Value::Array(_) | Value::Object(_));
+        let collection = || record.get(VALUE).filter(is_collection).map_or(0, Value::footprint);
+        let entry = if is_for_redis { size_of::<Entry>() + collection() } else { 0 };
+        RECORD_BYTES + record.footprint() + entry
+    }
 }
 
 impl Copy {
@@ -59,15 +76,13 @@ impl Copy {
             if let Some(key) = self.key_of(new) {
                 self.array_keys += is_array(key);
                 let keyed = Keyed { record: new.clone(), entry: OnceLock::new() };
-                self.by_key.insert(Ordered(key.clone()), keyed);
+                self.by_key.insert(Ordered(key.clone()), keyed.into());
             }
         }
     }
 
-    pub fn entry(&self, key: &Bytes, view_type: Option<RedisType>) -> Option<Arc<Entry>> {
-        let Keyed { record, entry } =
-            self.by_key.get(&Ordered(Value::string_or_binary(key.clone())))?;
-        entry.get_or_init(|| Entry::served(record, view_type).map(Arc::new)).clone()
+    pub fn get(&self, key: Value) -> Option<&Arc<Keyed>> {
+        self.by_key.get(&Ordered(key))
     }
 
     /// At least the records that the query asks for, and whether they are just its answer.
@@ -92,7 +107,7 @@ impl Copy {
     fn look_up(&self, filter: &Filter) -> Option<Vec<Object>> {
         let Filter::Is(Condition { path, rules, test }) = filter else { return None };
         self.key.as_ref().filter(|key| path.is(key) && self.array_keys == 0)?;
-        let find = |key: Value| Some(self.by_key.get(&Ordered(key))?.record.clone());
+        let find = |key: Value| Some(self.get(key)?.record.clone());
         let is_plain = |value: &Value| {
             !value.is_null() && (*rules == Rules::MongoDb || value.as_object().is_none())
         };

@@ -23,15 +23,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use notaql_model::{
-    Object, Query,
-    redis::{self, RedisType},
-};
+use notaql_model::{Object, Query, Value};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Notify, time::timeout};
 
 pub(crate) use self::upkeep::Upkeep;
-use self::{copy::Copy, history::History};
+use self::{
+    copy::{Copy, Keyed},
+    history::History,
+};
 pub use self::{
     dataflow::{Delta, Id},
     follower::{InputStatus, News},
@@ -148,13 +148,10 @@ impl Live {
         self.if_fresh(|copy| copy.candidates(query))
     }
 
-    /// One for each key of a Redis view, if the copy may answer.
-    pub(crate) fn entries(
-        &self,
-        keys: &[Bytes],
-        view_type: Option<RedisType>,
-    ) -> Option<Vec<Option<Arc<redis::Entry>>>> {
-        self.if_fresh(|copy| keys.iter().map(|key| copy.entry(key, view_type)).collect())
+    /// The records with these keys of a Redis view, if the copy may answer.
+    pub(crate) fn get(&self, keys: &[Bytes]) -> Option<Vec<Arc<Keyed>>> {
+        let keys = keys.iter().cloned().map(Value::string_or_binary);
+        self.if_fresh(|copy| keys.filter_map(|key| copy.get(key).cloned()).collect())
     }
 
     /// Of all records, if the copy may answer.

@@ -12,7 +12,7 @@ use notaql_model::{Name, Object, StoreKind};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::{Copy, Delta, Held, History, Live, Mode, State, Tracker};
+use super::{Copy, Delta, Held, History, Keyed, Live, Mode, State, Tracker};
 use crate::{
     ReadError, View, Views,
     advisor::{Advice, Governor, Surveyor},
@@ -23,8 +23,6 @@ const AFTER_A_FAULT: Duration = Duration::from_secs(1);
 /// Finding out that a view is still too large costs its sources a long read.
 const AFTER_OUTGROWING: Duration = Duration::from_secs(1800);
 const BETWEEN_ADVICE: Duration = Duration::from_secs(1);
-/// Roughly what a record takes in the copy's tables.
-const RECORD_BYTES: usize = 160;
 
 #[derive(Default)]
 pub(crate) struct Upkeep(Mutex<BTreeMap<Name, Kept>>);
@@ -138,9 +136,8 @@ impl Keeper {
 
     async fn track(&self) -> Result<Infallible, ReadError> {
         let mut tracker = Tracker::new(self.view.relation(), &self.live.tracking).await?;
-        // A Redis view also keeps each record in the form that its commands read.
-        let forms = if self.view.claim().store_kind() == StoreKind::Redis { 2 } else { 1 };
-        let footprint = |record: &Object| RECORD_BYTES + forms * record.footprint();
+        let is_for_redis = self.view.claim().store_kind() == StoreKind::Redis;
+        let footprint = |record: &Object| Keyed::footprint(record, is_for_redis);
         loop {
             let (news, deltas) = tracker.next().await?.unzip();
             let deltas = deltas.unwrap_or_default();

@@ -5,10 +5,10 @@ use super::rows::Rows;
 
 const LABELS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
 
-pub const WARNING: &str = "the last row looks like totals, but is read as a record; remove it, or \
-                           leave it out with `IN-FILTER`";
+pub const WARNING: &str = "the last row looks like totals; if it is no record, remove it, or see \
+                           that `IN-FILTER` leaves it out";
 
-/// Whether the current row starts with such a label.
+/// Whether the current row's first filled cell is such a label.
 pub fn are_in(rows: &Rows) -> bool {
     let Some(first) = rows.cells().find(|cell| !cell.is_empty()) else { return false };
     let word = first.strip_suffix(':').unwrap_or(&first);
