@@ -1,6 +1,6 @@
 //! What the editor shows of a script: its faults, its output over samples, and its plan.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{
     TryStreamExt,
@@ -8,7 +8,7 @@ use futures::{
 };
 use indicatif::HumanCount;
 use notaql_language::{Diagnostic, Diagnostics, Sampling, Script, Span};
-use notaql_model::{Claim, Query};
+use notaql_model::{Claim, Name, Query};
 use notaql_runtime::{
     Binding, Call, Limits, ReadError, Views,
     catalog::{Environment, Report, cycle},
@@ -97,11 +97,13 @@ impl Previewer {
         };
         let span = self.job.script.outputs().next().map(|it| it.span).unwrap_or_default();
         let own = self.file.name.as_str();
+        // By the reports, since a view that is paused or broken is bound to no inputs.
+        let reads = |view: &Name| {
+            reports.iter().find(|it| it.name == *view).into_iter().flat_map(|it| &it.inputs.1)
+        };
         for (input, binding) in self.job.script.inputs().iter().zip(&self.job.bindings) {
-            if let Binding::View(view) = binding
-                && depends_on(view.name(), own, reports)
-            {
-                self.refusals.push(cycle(input.span, view.name(), own));
+            if let Binding::View(view) = binding {
+                self.refusals.extend(cycle(input.span, view.name(), own, reads));
             }
         }
         if let Some(rival) = views.all().find(|it| it.name() != own && it.claim().overlaps(&claim))
@@ -259,16 +261,4 @@ impl Previewer {
         };
         (!parts.is_empty()).then(|| format!("From a sample: {}.{caveat}", parts.join(", and ")))
     }
-}
-
-/// It goes by the reports, since a view that is paused or broken is bound to no inputs.
-fn depends_on(view: &str, other: &str, reports: &[Report]) -> bool {
-    let (mut seen, mut ahead) = (BTreeSet::new(), vec![view]);
-    while let Some(view) = ahead.pop() {
-        if seen.insert(view) {
-            let report = reports.iter().find(|report| report.name == view);
-            ahead.extend(report.into_iter().flat_map(|it| &it.inputs.1).map(|it| it.as_str()));
-        }
-    }
-    seen.contains(other)
 }

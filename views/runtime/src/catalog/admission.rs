@@ -5,10 +5,7 @@
 //! fault and puts their last good versions back, until what is left passes every check. A version
 //! that is in service is never turned away.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use notaql_language::Diagnostic;
 use notaql_model::Name;
@@ -343,20 +340,11 @@ fn overlap(proposal: &Proposal, name: &Name, rival: &Name) -> Option<String> {
 }
 
 fn cycle(proposal: &Proposal, name: &Name, node: &Node) -> Option<String> {
-    let leads_back = |start: &Name| {
-        let (mut seen, mut ahead) = (BTreeSet::new(), vec![start]);
-        while let Some(view) = ahead.pop() {
-            if seen.insert(view) {
-                ahead.extend(proposal.nodes.get(view).into_iter().flat_map(Node::views));
-            }
-        }
-        seen.contains(name)
-    };
+    let reads = |view| proposal.nodes.get(view).into_iter().flat_map(Node::views);
     let mut inputs = node.definition.script.inputs().iter().zip(&node.targets);
-    inputs.find_map(|(input, target)| match target {
-        Ok(Target::View(view)) if leads_back(view) => {
-            Some(node.definition.render(super::error::cycle(input.span, view, name)))
-        }
+    let fault = inputs.find_map(|(input, target)| match target {
+        Ok(Target::View(view)) => super::cycle(input.span, view, name, reads),
         _ => None,
-    })
+    });
+    fault.map(|fault| node.definition.render(fault))
 }

@@ -3,7 +3,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use notaql_language::{Diagnostic, Span};
 use notaql_model::Name;
 
 use super::name::NameError;
@@ -57,9 +56,4 @@ pub fn suggestion(near: Option<&str>) -> String {
 
 pub(super) fn quoted<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
     names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
-}
-
-/// The fault of an input of the view `reader` that reads `view`, which leads back to it.
-pub fn cycle(input: Span, view: &str, reader: &str) -> Diagnostic {
-    Diagnostic::new(input, format!("views may not form a cycle: `{view}` depends on `{reader}`"))
 }

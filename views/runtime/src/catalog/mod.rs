@@ -6,6 +6,7 @@
 mod admission;
 mod claims;
 mod commands;
+mod cycle;
 mod definition;
 mod environment;
 mod error;
@@ -45,8 +46,9 @@ use self::{
 };
 pub use self::{
     commands::Opened,
+    cycle::cycle,
     environment::Environment,
-    error::{CatalogError, cycle, suggestion},
+    error::{CatalogError, suggestion},
     folder::HIDDEN,
     link::PAUSED,
     name::{NameError, check as check_name},
