@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benches.modes.live import INPUTS, RECORDS, serving
+from benches.speed.cases import array, bulk, write_cases
 from benches.speed.report import Line, number
 from testbed.process import run
 from testbed.servers import RedisServer
@@ -18,30 +19,15 @@ VIEWS = {
 }
 
 
-def _string(text: str) -> str:
-    return f"${len(text)}\r\n{text}\r\n"
-
-
-def _array(*texts: str) -> str:
-    return f"*{len(texts)}\r\n{''.join(map(_string, texts))}"
-
-
-def _write_cases(file: Path, replies: dict[str, str]) -> Path:
-    parts = (part.encode() for case in replies.items() for part in case)
-    file.write_bytes(b"".join(len(it).to_bytes(4, "little") + it for it in parts))
-    return file
-
-
 def reads(folder: Path) -> Iterator[Line]:
     names = {f"name:{key}": f"player number {key}" for key in range(RECORDS)}
-    gets = {_array("GET", key): _string(value) for key, value in names.items()}
-    leaders = _array(*(f"p{RECORDS - rank}" for rank in range(1, 11)))
+    leaders = array(*(f"p{RECORDS - rank}" for rank in range(1, 11)))
     works = {
-        "GET": _write_cases(folder / "gets", gets),
-        "ZREVRANGE": _write_cases(
-            folder / "top", {_array("ZREVRANGE", "board", "0", "9"): leaders}
-        ),
+        "GET": [(array("GET", key), bulk(value)) for key, value in names.items()],
+        "ZREVRANGE": [(array("ZREVRANGE", "board", "0", "9"), leaders)],
     }
+    for command, pairs in works.items():
+        write_cases(folder / command, pairs)
     seeds = count()
 
     def rate(port: int, cases: Path, connections: int) -> float:
@@ -55,8 +41,8 @@ def reads(folder: Path) -> Iterator[Line]:
         real.client().zadd("board", {f"p{key}": key for key in range(RECORDS)})
         for name, output in VIEWS.items():
             gateway.define_live(name, f"IN-ENGINE: {INPUTS['MongoDB']}, OUT-ENGINE: {output}")
-        for (command, cases), connections in product(works.items(), (1, 32)):
-            contenders = (gateway.redis, real)
+        for command, connections in product(works, (1, 32)):
+            contenders, cases = (gateway.redis, real), folder / command
             rounds = [[rate(it.port, cases, connections) for it in contenders] for _ in range(5)]
             ours, theirs = (median(rates) for rates in zip(*rounds, strict=True))
             ratio = median(own / other for own, other in rounds)

@@ -9,14 +9,12 @@ import bson
 from psycopg.rows import dict_row
 
 from benches.speed import views
+from benches.speed.cases import Case, array, bulk, write_cases
 from examples.flights.data import load_flights, load_planes
 from testbed.endpoints import Document, MongoEndpoint, PostgresEndpoint, RedisEndpoint
 
 KEYS = 20_000
 GROUP_SIZES = range(80, 121)
-
-Case = tuple[bytes, bytes]
-"""A request, and the reply that it must get."""
 
 
 def prepare(
@@ -44,7 +42,7 @@ def prepare(
     groups = views.aircraft(flights)
     trips = [views.trip(it, planes[it["tailnum"]]) for it in sample if it.get("tailnum") in planes]
     cases: dict[str, Iterable[Case]] = {
-        "redis-get": ((_array("GET", key), _bulk(value)) for key, value in routes.items()),
+        "redis-get": ((array("GET", key), bulk(value)) for key, value in routes.items()),
         "redis-hgetall": map(_hgetall, sample),
         "mongodb-find": _lookups("flights", sample),
         "mongodb-rename-tenth": _lookups("departures_tenth", map(views.departure, _sample(tenth))),
@@ -68,8 +66,7 @@ def prepare(
         }
     folder.mkdir(parents=True, exist_ok=True)
     for name, pairs in cases.items():
-        parts = (len(part).to_bytes(4, "little") + part for pair in pairs for part in pair)
-        (folder / name).write_bytes(b"".join(parts))
+        write_cases(folder / name, pairs)
 
 
 def _sample(flights: list[Document]) -> list[Document]:
@@ -93,16 +90,8 @@ def _encode(documents: Iterable[Document]) -> bytes:
 
 def _hgetall(flight: Document) -> Case:
     fields = (str(word) for field in views.renamed(flight).items() for word in field)
-    return _array("HGETALL", f"departure:{flight['_id']}"), _array(*fields)
+    return array("HGETALL", f"departure:{flight['_id']}"), array(*fields)
 
 
 def _query(trip: Document) -> Case:
     return views.TRIP_SQL.format(trip["_id"]).encode(), json.dumps([[*trip.values()]]).encode()
-
-
-def _array(*words: str) -> bytes:
-    return b"*%d\r\n%s" % (len(words), b"".join(map(_bulk, words)))
-
-
-def _bulk(text: str) -> bytes:
-    return b"$%d\r\n%s\r\n" % (len(text.encode()), text.encode())
