@@ -9,10 +9,9 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use notaql_connection::scram::are_equal;
 use notaql_model::Name;
 use tokio::task::spawn_blocking;
-
-use notaql_connection::scram::are_equal;
 
 use crate::Secret;
 

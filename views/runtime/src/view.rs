@@ -1,4 +1,4 @@
-use std::{collections::BTreeSet, slice, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -148,8 +148,7 @@ impl View {
     /// One key of a Redis view, if its copy may answer. No limit could stop so short a read.
     pub fn entry_in_copy(&self, key: &Bytes) -> Option<Option<Arc<Entry>>> {
         let (live, start) = (self.live.as_ref()?, Instant::now());
-        let entry =
-            live.get(slice::from_ref(key))?.pop().and_then(|it| it.entry(self.redis_type()));
+        let entry = live.get(key)?.and_then(|it| it.entry(self.redis_type()));
         self.note_live_answer();
         self.guard.note_success();
         if let Some(observer) = self.guard.observer.get() {
@@ -163,7 +162,7 @@ impl View {
     /// Those of a Redis view's keys that exist.
     pub async fn entries(&self, keys: TextSet, call: &Call) -> Result<Vec<Arc<Entry>>, ReadError> {
         let view_type = self.redis_type();
-        if let Some(found) = self.live.as_ref().and_then(|live| live.get(&keys)) {
+        if let Some(found) = self.live.as_ref().and_then(|live| live.get_all(&keys)) {
             let (mut progress, _) = Progress::begin(&self.guard, [], call);
             let made = async || {
                 self.note_live_answer();

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use bytes::Bytes;
 use foldhash::fast::RandomState;
 use notaql_model::{
     Condition, Filter, Name, Object, Ordered, Query, Rules, Test, Value,
@@ -81,7 +82,11 @@ impl Copy {
         }
     }
 
-    pub fn get(&self, key: Value) -> Option<&Arc<Keyed>> {
+    pub fn with_text_key(&self, key: &Bytes) -> Option<Arc<Keyed>> {
+        self.get(Value::string_or_binary(key.clone())).cloned()
+    }
+
+    fn get(&self, key: Value) -> Option<&Arc<Keyed>> {
         self.by_key.get(&Ordered(key))
     }
 

@@ -23,7 +23,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use notaql_model::{Object, Query, Value};
+use notaql_model::{Object, Query};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Notify, time::timeout};
 
@@ -148,10 +148,14 @@ impl Live {
         self.if_fresh(|copy| copy.candidates(query))
     }
 
-    /// The records with these keys of a Redis view, if the copy may answer.
-    pub(crate) fn get(&self, keys: &[Bytes]) -> Option<Vec<Arc<Keyed>>> {
-        let keys = keys.iter().cloned().map(Value::string_or_binary);
-        self.if_fresh(|copy| keys.filter_map(|key| copy.get(key).cloned()).collect())
+    /// A Redis view's record, if the copy may answer.
+    pub(crate) fn get(&self, key: &Bytes) -> Option<Option<Arc<Keyed>>> {
+        self.if_fresh(|copy| copy.with_text_key(key))
+    }
+
+    /// Those of them that exist, all as of one moment.
+    pub(crate) fn get_all(&self, keys: &[Bytes]) -> Option<Vec<Arc<Keyed>>> {
+        self.if_fresh(|copy| keys.iter().filter_map(|key| copy.with_text_key(key)).collect())
     }
 
     /// Of all records, if the copy may answer.
